@@ -1,15 +1,65 @@
-"""A file's text, and writes that are whole or not at all."""
+"""Reads within a limit, a file's text, and writes that are whole or not at all."""
 
+import io
 import math
 import os
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
 
-from hydedsl.errors import HydeError
+from hydedsl.errors import HydeError, did_you_mean
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_CHUNK_BYTES = 2**24
+_LONGEST_PLACE = 200  # What was taken for a path may be a whole table's text.
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads files of one kind, and raises `error` for one that is missing, unreadable or over `most_bytes`."""
+
+    error: type[HydeError]
+    most_bytes: int
+    suffixes: Collection[str]  # Of the files to suggest in place of a missing one.
+    if_too_large: str | None = None
+    if_not_a_file: str | None = None
+    takes_pipes: bool = True
+
+    def read(self, path: Path) -> bytes:
+        try:
+            return self._read(path.expanduser())
+        except (OSError, ValueError, RuntimeError) as failure:
+            cause = getattr(failure, "strerror", None) or str(failure)
+            raise self.error(f"this cannot be read: {cause.lower()}", str(path)[:_LONGEST_PLACE]) from None
+
+    def drain(self, stream: io.BufferedIOBase, path: Path) -> bytes:
+        """For what has no size to ask for, such as a pipe or a file that is being unzipped."""
+        content = io.BytesIO()
+        while chunk := stream.read(_CHUNK_BYTES):
+            self._require_room(content.tell() + len(chunk), path)
+            content.write(chunk)
+        return content.getvalue()
+
+    def _read(self, path: Path) -> bytes:
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            others = (other.name for other in path.parent.glob("*") if other.suffix.lower() in self.suffixes)
+            raise self.error("there is no such file", str(path), did_you_mean(path.name, others)) from None
+        if path.is_dir() or not (self.takes_pipes or path.is_file()):
+            raise self.error("this cannot be read, because it is not a file", str(path), self.if_not_a_file)
+        self._require_room(status.st_size, path)
+        with path.open("rb") as file:
+            return self.drain(file, path)
+
+    def _require_room(self, size: int, path: Path) -> None:
+        if size > self.most_bytes:
+            limit = (
+                f"{self.most_bytes / 2**30:g} GiB" if self.most_bytes >= 2**30 else f"{self.most_bytes / 2**20:g} MB"
+            )
+            raise self.error(f"this is larger than the limit of {limit}", str(path), self.if_too_large)
 
 
 def text_of(content: bytes) -> str | None:

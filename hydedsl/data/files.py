@@ -15,8 +15,8 @@ from hydedsl import limits
 from hydedsl.data.delimited import read_delimited
 from hydedsl.data.layout import HEAD_ROWS, count_names, find_header, lay_out
 from hydedsl.data.table import Table, table_of
-from hydedsl.errors import DataError, did_you_mean
-from hydedsl.files import text_of
+from hydedsl.errors import DataError
+from hydedsl.files import Reader, text_of
 from hydedsl.network.labels import as_label
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -44,20 +44,14 @@ def read_file(path: Path, names: Collection[str] = ()) -> list[Table] | list[Doc
 
 
 def _bytes_of(path: Path) -> bytes:
-    try:
-        path = path.expanduser()
-        if path.is_file():
-            if path.stat().st_size > limits.DATA_BYTES:
-                message = f"the file is larger than {limits.DATA_BYTES / 2**30:g} GiB"
-                raise DataError(message, str(path), "load the columns that the model needs, and pass the DataFrame")
-            return path.read_bytes()
-        if path.exists():
-            raise DataError("this is not a file", str(path), "name a CSV, TSV, Parquet, Excel or JSON file")
-        neighbours = [other.name for other in path.parent.glob("*") if other.suffix.lower() in SUFFIXES]
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"the file cannot be read: {reason}", str(path)[:200]) from None
-    raise DataError("there is no such file", str(path), did_you_mean(path.name, neighbours))
+    return Reader(
+        DataError,
+        limits.DATA_BYTES,
+        SUFFIXES,
+        if_too_large="load the columns that the model needs, and pass the DataFrame",
+        if_not_a_file="name a CSV, TSV, Parquet, Excel or JSON file",
+        takes_pipes=False,
+    ).read(path)
 
 
 def _text_of(content: bytes, source: str) -> str:

@@ -35,7 +35,7 @@ def read_tables(path: str | os.PathLike[str]) -> list[Table]:
     """The checked tables, in the file's order of nodes."""
     from hydedsl.formats.files import read_bytes
 
-    return _format(path).read(read_bytes(Path(path)), os.fspath(path))
+    return _format(path).read(read_bytes(Path(path), _MODULES), os.fspath(path))
 
 
 def write_tables(tables: Sequence[Table], path: str | os.PathLike[str]) -> None:

@@ -3,35 +3,23 @@
 import gzip
 import io
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from hydedsl import files, limits
-from hydedsl.errors import ModelError, did_you_mean
+from hydedsl.errors import ModelError
 
 _GZIP_MARK = b"\x1f\x8b"
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, suffixes: Collection[str]) -> bytes:
     """The content says whether it is gzipped, since browsers unpack downloads without renaming them."""
+    reader = files.Reader(ModelError, limits.MODEL_BYTES, [*suffixes, ".gz", ".hyde"])
+    content = reader.read(path)
     try:
-        with path.open("rb") as file:
-            content = _within_limit(file, path)
-        return _within_limit(gzip.GzipFile(fileobj=io.BytesIO(content)), path) if content[:2] == _GZIP_MARK else content
-    except FileNotFoundError:
-        hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*.*")))
-        raise ModelError("there is no such file", str(path), hint) from None
+        return reader.drain(gzip.GzipFile(fileobj=io.BytesIO(content)), path) if content[:2] == _GZIP_MARK else content
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise ModelError("this gzip file is damaged or cut short", str(path)) from None
-    except (OSError, ValueError) as error:
-        raise ModelError(f"this cannot be read: {getattr(error, 'strerror', None) or error}", str(path)) from None
-
-
-def _within_limit(file: io.BufferedIOBase, path: Path) -> bytes:
-    content = file.read(limits.MODEL_BYTES + 1)
-    if len(content) > limits.MODEL_BYTES:
-        raise ModelError(f"this holds more than the limit of {limits.MODEL_BYTES // 2**20} MB", str(path))
-    return content
 
 
 def text_of(content: bytes, name: str) -> str:

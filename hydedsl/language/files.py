@@ -4,30 +4,18 @@ import codecs
 import os
 from pathlib import Path
 
-from hydedsl.errors import ModelError, did_you_mean
-from hydedsl.language.parser import check_size, parse_program
+from hydedsl.errors import ModelError
+from hydedsl.files import Reader
+from hydedsl.language.parser import parse_program
 from hydedsl.language.syntax import Program
 from hydedsl.limits import MODEL_BYTES
+
+_READER = Reader(ModelError, MODEL_BYTES, [".hyde"], if_too_large="large tables belong in the data, as an `input`")
 
 
 def read_program(path: str | os.PathLike[str]) -> Program:
     path = Path(path)
-    return parse_program(_decode(_read(path), str(path)), str(path))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        check_size(path.stat().st_size, str(path))
-        with path.open("rb") as file:
-            content = file.read(MODEL_BYTES + 1)  # A pipe has no size to ask for.
-    except FileNotFoundError:
-        hint = did_you_mean(path.name, (other.name for other in path.parent.glob("*.hyde")))
-        raise ModelError("there is no such file", str(path), hint) from None
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or str(error)
-        raise ModelError(f"this cannot be read: {cause.lower()}", str(path)) from None
-    check_size(len(content), str(path))
-    return content
+    return parse_program(_decode(_READER.read(path), str(path)), str(path))
 
 
 def _decode(content: bytes, name: str) -> str:
