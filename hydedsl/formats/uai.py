@@ -11,10 +11,13 @@ from hydedsl.network.tables import Table
 _COMMENT = re.compile(r"#.*")
 _KIND = pattern(r"(?i:(BAYES|MARKOV))\b")
 _WHOLE = pattern(r"([0-9]{1,9})(?!\S)")
+# aGrUM does not sign these files, but it ends the line of every table's nodes with three spaces and a name.
+_AGRUM_PREAMBLE = re.compile(r"BAYES\n[0-9]++\n[0-9 ]++\n[0-9]++\n(?:(?:[0-9]++ )++  # .*+\n)++\n")
 
 
 def read(content: bytes, file: str) -> list[Table]:
     scanner, assembly = Scanner(content, file), Assembly(file)
+    is_from_agrum = _AGRUM_PREAMBLE.match(scanner.text)
     scanner.blank_out(_COMMENT)
     kind = scanner.take(_KIND, "`BAYES`")
     if kind[1].upper() == "MARKOV":
@@ -37,6 +40,12 @@ def read(content: bytes, file: str) -> list[Table]:
         size, place = whole("the number of a table's nodes")
         if not (scope := [str(whole("a node's number")[0]) for _ in range(size)]):
             raise ModelError("a table needs a node", place)
+        if is_from_agrum and len(scope) > 2:
+            hint = (
+                "aGrUM 3.3.1 orders such a table against the standard, and the file gives no version: have it write"
+                " .bifxml. If the last parent does vary fastest, remove the comments"
+            )
+            raise unsupported("a table with several parents in aGrUM's layout of UAI", place, hint)
         families.append(assembly.family(scope[-1], scope[:-1], place))
     for family in families:
         size, place = whole(f"the size of the table of {shown(family.name)}")

@@ -92,6 +92,19 @@ def test_what_pyagrum_writes_has_the_same_marginals(suffix, tmp_path):
         assert marginal(tables, name) == pytest.approx(peer.posterior(name).tolist(), abs=1e-5)
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_uai_from_pyagrum_is_refused_where_the_order_of_parents_matters(line_end, tmp_path, refusal):
+    pyagrum.saveBN(pyagrum.fastBN("A[2] -> C[3] <- B[4]"), str(tmp_path / "theirs.uai"))
+    assert "aGrUM's layout" in refusal("uai", (tmp_path / "theirs.uai").read_text().replace("\n", line_end))
+
+
+def test_uai_from_pyagrum_is_read_where_no_node_has_two_parents(tmp_path):
+    network = pyagrum.fastBN("A[2] -> B[3] -> C[4]")
+    pyagrum.saveBN(network, str(tmp_path / "net.uai"))
+    expected = pyagrum.LazyPropagation(network).posterior("C").tolist()
+    assert marginal(read_tables(tmp_path / "net.uai"), "2") == pytest.approx(expected, abs=1e-5)
+
+
 @seeded
 @given(networks(HELD["hyde"], least_labels=1))
 def test_statements_say_the_same_as_their_tables(tables):
