@@ -90,6 +90,10 @@ class Function:
             f"call {flags} {type_name(element, lanes)} {callee}({', '.join(map(str, args))})", element, lanes
         )
 
+    def run(self, callee: str, args: Sequence[Register]) -> None:
+        """Calls a function that gives nothing."""
+        self.lines.append(f"call void {callee}({', '.join(map(str, args))})")
+
     def external(self, name: str, args: Sequence[Register], element: str, lanes: int = 1, flags: str = "") -> Register:
         """Calls an intrinsic or a function of the C library."""
         signature = f"declare {type_name(element, lanes)} @{name}({', '.join(arg.type for arg in args)})"
@@ -111,7 +115,7 @@ class Function:
 
     def copy(self, target: Register, source: Register, size: Register) -> None:
         self.module.declarations["memcpy"] = "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"
-        self.lines.append(f"call void @llvm.memcpy.p0.p0.i64({target}, {source}, {size}, i1 false)")
+        self.run("@llvm.memcpy.p0.p0.i64", [target, source, size, literal(0, "i1")])
 
     def lane(self, vector: Register, place: int) -> Register:
         return vector if vector.lanes == 1 else self.emit(f"extractelement {vector}, i32 {place}", vector.element)

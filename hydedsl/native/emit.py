@@ -16,8 +16,8 @@ from hydedsl.native.assembly import Function, Module, Phi, Register, constant_ve
 from hydedsl.native.instructions import compute, linear, operate
 from hydedsl.native.ir import PADDING, Buffer, Kind, Loop, Value, linear_terms
 from hydedsl.native.schedule import Nest, Step, Store, Sweep, schedule
+from hydedsl.native.scratch import Scratch
 
-_MOST_STACK = 32 * 1024
 _LONG_LOOP = 128
 _BYTES = {"double": 8, "i64": 8, "i32": 4, "i8": 1}
 _SCRATCH = Register("%scratch", "ptr")
@@ -25,6 +25,7 @@ _SCRATCH = Register("%scratch", "ptr")
 
 class Kernel(NamedTuple):
     constants: list[np.ndarray]  # They must live as long as the code.
+    scratch: Scratch
     longest_loop: int
 
 
@@ -37,20 +38,13 @@ def emit_kernel(module: Module, name: str, source: Buffer, results: Sequence[Buf
     emitter.run(schedule(results))
     for buffer, target in zip(results, parameters[1:], strict=True):
         code.copy(target, emitter.base(buffer), literal(8 * buffer.size, "i64"))
-    # Each call has scratch memory of its own, so that any number of threads can share the code.
-    if emitter.scratch_size <= _MOST_STACK:
-        code.lines.insert(1, f"%scratch = alloca i8, i64 {emitter.scratch_size}, align 64")
-    else:
-        module.declarations |= {"malloc": "declare ptr @malloc(i64)", "free": "declare void @free(ptr)"}
-        module.declarations["ptrmask"] = "declare ptr @llvm.ptrmask.p0.i64(ptr, i64)"
-        code.lines[1:1] = [
-            f"%memory = call ptr @malloc(i64 {emitter.scratch_size + 64})",
-            "%past = getelementptr i8, ptr %memory, i64 63",
-            "%scratch = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -64)",
-        ]
-        code.lines.append("call void @free(ptr %memory)")
-    code.define(name, parameters)
-    return Kernel(list(emitter.constants.values()), emitter.longest)
+    code.define(f"{name}_body", [*parameters, _SCRATCH])
+    scratch, outer = Scratch(emitter.scratch_size), Function(module)
+    arrays = [outer.fresh("ptr") for _ in parameters]
+    with scratch.taken(outer) as memory:
+        outer.run(f"{name}_body", [*arrays, memory])
+    outer.define(name, arrays)
+    return Kernel(list(emitter.constants.values()), scratch, emitter.longest)
 
 
 def _element(buffer: Buffer) -> str:

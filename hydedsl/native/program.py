@@ -1,6 +1,7 @@
 """From a PyTensor graph to machine code that is ready to call."""
 
 import ctypes
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hydedsl.native.assembly import Function, Module, Register, literal
-from hydedsl.native.emit import emit_kernel
+from hydedsl.native.emit import Kernel, emit_kernel
 from hydedsl.native.ir import Buffer, Kind
 from hydedsl.native.jit import host_lanes, load_module
 from hydedsl.native.tensors import Operand, Shape, Tensors, TooManyCells, row_major
@@ -85,10 +86,12 @@ class MachineCode:
         self.shapes = program.shapes
         module = Module()
         self._kernel = emit_kernel(module, KERNEL, program.source, program.results, host_lanes())
-        for name, entry in {"rows": self._each_row, **entries}.items():
+        for name, entry in {"rows": self._each_row, "release": self._kernel.scratch.release, **entries}.items():
             code = Function(module)
             code.define(f"@{name}", *entry(code))
         self._engine = load_module(module, optimised=calls * self._kernel.longest_loop > _WORTH_OPTIMISING)
+        # Not at exit, when a thread may still be running the code.
+        weakref.finalize(self, _release, self._engine, self._kernel).atexit = False
 
     def address(self, entry: str) -> int:
         return self._engine.get_function_address(entry)
@@ -117,8 +120,13 @@ class MachineCode:
         return results
 
 
+def _release(engine: Any, _: Kernel) -> None:
+    """The kernel is passed to keep its memory alive until now."""
+    ctypes.CFUNCTYPE(None)(engine.get_function_address("release"))()
+
+
 def call_kernel(code: Function, arrays: Sequence[Register]) -> None:
-    code.lines.append(f"call void {KERNEL}({', '.join(map(str, arrays))})")
+    code.run(KERNEL, arrays)
 
 
 def unpack(rows: np.ndarray, shapes: Sequence[Shape]) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
 
@@ -78,6 +79,10 @@ def _rewritten(variable: Any) -> Any:
         case "Pow", [base, exponent] if _parts(base)[0] == "TrueDiv" and not _is(exponent, 2):
             # Weibull's (t / scale)^shape at a time of 0, whose slope by the scale would be 0 times infinity.
             return pt.switch(pt.eq(base, 0), np.float64(0), base) ** exponent
+        case "LogSumExp", [x]:
+            return _log_sum_exp(x, variable.owner.op.axis)
+        case "Exp", [x] if _parts(x)[0] == "Sub" and _is_greatest(*x.owner.inputs):
+            return _exp_relative(*x.owner.inputs)
         case "Log1mexp", [x]:
             return _other_tail(x)
         case "TrueDiv", [top, bottom] if (x := _beside_one("Exp", bottom)) is not None:
@@ -85,6 +90,28 @@ def _rewritten(variable: Any) -> Any:
         case "Reciprocal", [bottom] if (x := _beside_one("Exp", bottom)) is not None:
             return pt.sigmoid(-x)
     return None
+
+
+def _is_greatest(x: Any, top: Any) -> bool:
+    while _parts(top)[0] in ("DimShuffle", "DisconnectedGrad"):
+        top = top.owner.inputs[0]
+    return _parts(top) == ("Maximum", [x])
+
+
+def _exp_relative(x: Any, top: Any) -> Any:
+    """exp(x - top), which is 0 and not NaN where all of x is -inf."""
+    return pt.exp(x - pt.switch(pt.isinf(top), np.float64(0), top))
+
+
+def _log_sum_exp(x: Any, axes: tuple[int, ...]) -> Any:
+    """The shift cancels, so it needs no gradient."""
+    top = disconnected_grad(x.max(axes, keepdims=True, initial=-np.inf))
+    return (top + _log_of_sum(_exp_relative(x, top).sum(axes, keepdims=True))).squeeze(axes)
+
+
+def _log_of_sum(total: Any) -> Any:
+    """A sum of impossible terms passes on no gradient."""
+    return pt.switch(pt.eq(total, 0), -np.inf, pt.log(total))
 
 
 def _log(variable: Any) -> Any:
@@ -100,6 +127,8 @@ def _log(variable: Any) -> Any:
             above, below = _log_of_positive(top), _log_of_positive(bottom)
             if above is not None or below is not None:
                 return _either(above, _plain_log(top)) - _either(below, _plain_log(bottom))
+        case "Add", [terms] if _parts(terms)[0] == "Exp":
+            return _log_of_sum(variable)
         case name, _ if name in _VIEWS or name == "Switch":
             return _inside(variable, _log, _plain_log)
     return _log_of_positive(variable)

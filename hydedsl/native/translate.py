@@ -19,7 +19,7 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
-from pytensor.tensor.math import Dot
+from pytensor.tensor.math import Argmax, Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from hydedsl.native import indexing
@@ -198,6 +198,26 @@ def _reduction(call: Call) -> Operand:
         raise Unsupported(str(call.op))
     before, how, after = recipes[_scalar_name(call.op)]
     return tensors.map(after, tensors.reduce(how, tensors.map(before, call.args[0]), axes))
+
+
+@_rule(Argmax)
+def _first_greatest(call: Call) -> Operand:
+    """As in NumPy, NaN is the greatest."""
+    tensors, math, source = call.tensors, call.tensors.math, call.tensors.lift(call.args[0])
+    rank = len(source.shape)
+    axes = range(rank) if call.op.axis is None else call.op.axis
+    kept = iter(range(rank))
+    greatest = tensors.shuffle(
+        tensors.reduce("max", source, axes), [None if axis in axes else next(kept) for axis in range(rank)]
+    )
+    lengths = [length if axis in axes else 1 for axis, length in enumerate(source.shape)]
+
+    def earliness(entry: Value, top: Value, place: Value) -> Value:
+        is_top = math.either(math.compare("eq", entry, top), math.negation(math.compare("eq", entry, entry)))
+        return math.select(is_top, math.neg(place), -np.inf)
+
+    places = np.arange(prod(lengths)).reshape(lengths)
+    return tensors.map(math.neg, tensors.reduce("max", tensors.map(earliness, source, greatest, places), axes))
 
 
 @_rule(Dot)

@@ -60,6 +60,7 @@ GRAPHS = {
     "diagonal": lambda a, v, n, m: pt.diagonal(a).sum() + pt.diag(v) @ v,
     "cumulative": lambda a, v, n, m: pt.cumsum(a, 0) * pt.cumsum(a, 1) + pt.cumprod(1 + v / 9),
     "softmax": lambda a, v, n, m: pt.special.softmax(a, axis=1) + pt.logsumexp(a, axis=0),
+    "best": lambda a, v, n, m: pt.take_along_axis(a * v, pt.argmin(a, 0, keepdims=True), 0) + v[a.argmax(1)].sum(),
     "loop": lambda a, v, n, m: running(a, v),
     "coupled loops": lambda a, v, n, m: coupled(a, v),
 }
@@ -133,7 +134,7 @@ def test_a_term_of_no_weight_adds_nothing_to_the_gradient():
     assert np.concatenate(Density(cost, {p: ()})(np.array([0.5]))) == pytest.approx([2, np.log(0.5)])
 
 
-@pytest.mark.parametrize("length", [20, 20_000])
+@pytest.mark.parametrize("length", [20, 20_000, 200_000])
 def test_threads_share_the_code(length):
     x = pt.tensor(shape=(length,))
     density = Density(pt.sin(pt.cumsum(x) - x.mean()).sum(), {x: (length,)})
