@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 type Arrays = Mapping[str, np.ndarray]
 
@@ -30,6 +31,7 @@ class Job:
     parameters: Sequence[str]
     seed: int
     length: Length | None  # None leaves it to the engine's defaults.
+    start: Mapping[str, ArrayLike]  # Nodes that are left out start where the engine puts them.
     chains: int = CHAINS
 
     def for_first_draw(self) -> Self:

@@ -47,8 +47,7 @@ def _run_chain(job: Job, chain: int) -> Path:
     folder = Path(f"chain{chain}")
     folder.mkdir()
     seed = job.seed * job.chains + chain + 1
-    # JAGS starts at the priors' typical values, from which some models never find their posterior.
-    start = path.read_text() if (path := job.model.with_name("start.R")).exists() else ""
+    start = _in_r(job.start)
     (folder / "start.R").write_text(f'{start}".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {seed}\n')
     monitors = "\n".join(f"monitor {name}" for name in job.parameters)
     script = _SCRIPT.format(model=job.model, length=job.length or _DEFAULT_LENGTH, monitors=monitors)
@@ -62,7 +61,7 @@ def _in_r(values: Mapping[str, ArrayLike]) -> str:
 
 
 def _r_array(array: np.ndarray) -> str:
-    entries = f"c({','.join(map(str, array.ravel(order='F').tolist()))})"
+    entries = f"c({','.join(map(str, array.ravel(order='F').tolist()))})".replace("nan", "NA")
     return entries if array.ndim < 2 else f"structure({entries}, .Dim=c{array.shape})"
 
 

@@ -23,6 +23,7 @@ def sample(job: Job) -> Fit:
         chains=job.chains,
         parallel_chains=CORES,
         seed=job.seed,
+        inits=dict(job.start) or None,
         output_dir="chains",
         show_progress=False,
         **length,

@@ -9,7 +9,6 @@ import numba
 import numpy as np
 import nutpie
 
-import hydedsl
 from benchmarks.bench import Bench, note
 from benchmarks.engines import HYDEDSL, PYMC
 from benchmarks.jobs import Job
@@ -34,7 +33,7 @@ def report(bench: Bench) -> str:
 
 def time_gradients(job: Job) -> tuple[float, float]:
     target, address = compile_plan(plan_of(job))
-    model = hydedsl.load(job.model).to_pymc(job.data)
+    model = target.model  # As the compiler has rewritten it, so that both sides compute the same function.
     compiled = nutpie.compile_pymc_model(model)
 
     point = np.random.default_rng(job.seed).uniform(-0.5, 0.5, target.size)

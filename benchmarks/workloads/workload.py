@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from benchmarks.engines import Engine
 from benchmarks.jobs import Arrays, Job, Length
@@ -22,6 +23,8 @@ class Workload:
     parameters: Sequence[str]
     # For peers whose default run would be too short to judge, or too long to wait for.
     lengths: Mapping[Engine, Length] = field(default_factory=dict)
+    # Starting values, given the data, for Stan or JAGS where from their own they may never find the posterior.
+    starts: Mapping[Engine, Callable[[Arrays], Mapping[str, ArrayLike]]] = field(default_factory=dict)
     # Peers that cannot give any usable run within minutes.
     too_slow: Sequence[Engine] = ()
     # A prior's constant, which occurs just once in the .hyde file and in the PyMC model. Edits are timed if it is set.
@@ -33,4 +36,5 @@ class Workload:
 
     def job(self, engine: Engine, seed: int) -> Job:
         data, sizes = self.make_data(np.random.default_rng(seed))
-        return Job(self.folder / engine.model_file, data, sizes, self.parameters, seed, self.lengths.get(engine))
+        start = self.starts[engine](data) if engine in self.starts else {}
+        return Job(self.folder / engine.model_file, data, sizes, self.parameters, seed, self.lengths.get(engine), start)
