@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks.arguments import positive
 from benchmarks.bench import Bench
 from benchmarks.engines import PEERS
 from benchmarks.jobs import CHAINS, CORES
@@ -23,12 +24,6 @@ installing the peers (one that is missing is reported as not run):
 """
 
 
-def _positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return number
-
-
 def _parse_arguments(workloads: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks", description=__doc__, epilog=_INSTALLING, formatter_class=argparse.RawTextHelpFormatter
@@ -37,9 +32,9 @@ def _parse_arguments(workloads: Sequence[str]) -> argparse.Namespace:
     add("workloads", nargs="*", choices=workloads, metavar="WORKLOAD", help="%(choices)s (default: all)")
     add("--peers", nargs="*", choices=_PEERS, default=list(_PEERS), help="default: all")
     add("--measures", nargs="+", choices=_MEASURES, default=list(_MEASURES), help="default: all")
-    add("--seed", type=_positive, default=1, metavar="N", help="of the data and the samplers (default: %(default)s)")
-    add("--repeats", type=_positive, default=1, metavar="N", help="give the medians of N runs, on successive seeds")
-    add("--budget", type=_positive, default=180, metavar="SECONDS", help="for one run of a peer (default: %(default)s)")
+    add("--seed", type=positive, default=1, metavar="N", help="of the data and the samplers (default: %(default)s)")
+    add("--repeats", type=positive, default=1, metavar="N", help="give the medians of N runs, on successive seeds")
+    add("--budget", type=positive, default=180, metavar="SECONDS", help="for one run of a peer (default: %(default)s)")
     return parser.parse_args()
 
 
