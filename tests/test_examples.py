@@ -12,6 +12,12 @@ import hydedsl
 TRUE_VALUES = {
     "regression": {"base": 5, "per_mm": 0.01, "boost": 1.2, "noise": 0.5},
     "garch": {"mu": 0.05, "omega": 0.2, "alpha": 0.25, "beta": 0.55},
+    "mixture": {"share": [0.5, 0.3, 0.2], "typical": [12, 20, 27], "spread": 1.5},
+    "occupancy": {"base": 0.8, "per_shade": -1.2, "detection": 0.45},
+    "slopes": {"average": [50, 2], "spread": [8, 1], "correlation": -0.5, "noise": 3},
+    "survival": {"shape": 1.5, "scale": 12, "effect": 0.5},
+    "bugs_pumps": {"alpha": 0.8, "beta": 1.2},
+    "bugs_rats": {"mid_mean": 240, "growth_mean": 6, "mid_sd": 14, "growth_sd": 0.5, "noise": 6},
 }
 
 
@@ -37,9 +43,9 @@ def test_direct_albacore_matches_integration_on_a_grid():
 def test_simulated_example_recovers_its_true_values(name):
     posterior = posterior_of(name, name)
     for node, truth in TRUE_VALUES[name].items():
-        mean, sd = float(posterior[node].mean()), float(posterior[node].std())
-        assert mean == pytest.approx(truth, abs=3 * sd)
-        assert sd < truth  # A vague posterior would cover anything.
+        mean, sd = posterior[node].mean(("chain", "draw")).values, posterior[node].std(("chain", "draw")).values
+        np.testing.assert_array_less(abs(mean - truth), 3 * sd, err_msg=node)
+        np.testing.assert_array_less(sd, np.abs(truth), err_msg=node)  # A vague posterior would cover anything.
 
 
 @pytest.fixture

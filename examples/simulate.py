@@ -1,0 +1,69 @@
+"""Writes the simulated tables of six examples. The top of each model repeats its true values."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+SEED = 1
+
+
+def numbered(count: int) -> np.ndarray:
+    return np.arange(1, count + 1)
+
+
+def yes_or_no(truths: np.ndarray) -> np.ndarray:
+    return np.where(truths, "yes", "no")
+
+
+def long_table(**columns: np.ndarray) -> pd.DataFrame:
+    """A row for each cell of the columns, which are broadcast together."""
+    return pd.DataFrame(dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True)))
+
+
+def mixture(rng: np.random.Generator, fish: int = 200) -> pd.DataFrame:
+    typical = rng.choice([12, 20, 27], fish, p=[0.5, 0.3, 0.2])
+    return long_table(fish=numbered(fish), length=rng.normal(typical, 1.5).round(1))
+
+
+def occupancy(rng: np.random.Generator, ponds: int = 100, visits: int = 4) -> pd.DataFrame:
+    shade = rng.normal(size=(ponds, 1)).round(2)
+    occupied = rng.logistic(size=(ponds, 1)) < 0.8 - 1.2 * shade
+    seen = occupied & (rng.random((ponds, visits)) < 0.45)
+    return long_table(pond=numbered(ponds)[:, None], visit=numbered(visits), shade=shade, seen=yes_or_no(seen))
+
+
+def slopes(rng: np.random.Generator, pupils: int = 40, weeks: int = 8) -> pd.DataFrame:
+    first, second = rng.normal(size=(2, pupils, 1))
+    correlation, week = -0.5, np.arange(weeks)
+    start, gain = 50 + 8 * first, 2 + correlation * first + np.sqrt(1 - correlation**2) * second
+    return long_table(pupil=numbered(pupils)[:, None], week=week, score=rng.normal(start + gain * week, 3).round(1))
+
+
+def survival(rng: np.random.Generator, patients: int = 150) -> pd.DataFrame:
+    treated = np.arange(patients) % 2
+    relapse, leaving = 12 * np.exp(0.5 * treated) * rng.weibull(1.5, patients), rng.uniform(6, 36, patients)
+    return long_table(
+        patient=numbered(patients),
+        treated=yes_or_no(treated),
+        months=np.minimum(relapse, leaving).round(2),
+        censored=yes_or_no(leaving < relapse),
+    )
+
+
+def bugs_pumps(rng: np.random.Generator, pumps: int = 30) -> pd.DataFrame:
+    hours = rng.uniform(1, 100, pumps).round(1)
+    return long_table(pump=numbered(pumps), hours=hours, failures=rng.poisson(rng.gamma(0.8, 1 / 1.2, pumps) * hours))
+
+
+def bugs_rats(rng: np.random.Generator, rats: int = 30) -> pd.DataFrame:
+    mid, growth, day = rng.normal(240, 14, (rats, 1)), rng.normal(6, 0.5, (rats, 1)), np.arange(8, 37, 7)
+    weight = rng.normal(mid + growth * (day - 22), 6).round().astype(int)
+    return long_table(rat=numbered(rats)[:, None], day=day, weight=weight)
+
+
+if __name__ == "__main__":
+    for simulate in (mixture, occupancy, slopes, survival, bugs_pumps, bugs_rats):
+        name, table = simulate.__name__, simulate(np.random.default_rng(SEED))
+        text = f"Simulated data: {name}.hyde gives the true values\n" + table.to_csv(index=False, lineterminator="\n")
+        Path(__file__).with_name(f"{name}.csv").write_text(text, encoding="utf-8")
