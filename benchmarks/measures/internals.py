@@ -6,6 +6,7 @@ from hydedsl.data import bind
 from hydedsl.inference.target import Target
 from hydedsl.lowering.lower import lower
 from hydedsl.plan import Plan, make_plan
+from hydedsl.plan.passes import run_passes
 
 
 def plan_of(job: Job) -> Plan:
@@ -15,5 +16,5 @@ def plan_of(job: Job) -> Plan:
 
 def compile_plan(plan: Plan) -> tuple[Target, int]:
     """The address is that of the C function which nutpie calls. It is valid as long as the target lives."""
-    target = Target(lower(plan))
+    target = Target(lower(run_passes(plan)))
     return target, target.density.address
