@@ -19,6 +19,7 @@ from hydedsl.lowering.lower import lower
 from hydedsl.native.compiled import Compiled
 from hydedsl.native.program import unpack
 from hydedsl.plan import make_plan
+from hydedsl.plan.passes import Passes
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
@@ -32,7 +33,7 @@ class Joint:
     def __init__(self, source, data=None):
         self.network = hydedsl.parse(source).network
         self.plan = make_plan(self.network, bind(self.network, data), everything=True)
-        self.target = Target(lower(self.plan))
+        self.target = Target(lower(Passes(self.plan)))
 
     def point(self, values):
         given = bind(self.network, values, frame=self.plan.frame, any_node=True).values

@@ -128,6 +128,15 @@ class Cells:
         )
         return runs if in_order and None not in runs else self.indices
 
+    def at(self, places: np.ndarray) -> Cells:
+        """Those at these places of the flattened layout, in a row."""
+        where = np.unravel_index(places, self.shape) if self.shape else ()
+        indices = (
+            index[tuple(w if length > 1 else w[:1] * 0 for w, length in zip(where, index.shape, strict=False)) or None]
+            for index in self.indices
+        )
+        return Cells(tuple(indices), (len(places),), self.event)
+
     def covers(self, shape: Shape) -> bool:
         """Whether the layout is that of a whole array of this shape."""
         return self.key is not self.indices and self.full_shape == shape if shape else True

@@ -20,6 +20,7 @@ from hydedsl.network.frame import Frame
 from hydedsl.network.network import Network, Role
 from hydedsl.plan import make_plan
 from hydedsl.plan.explain import Explanation, explain_plan, explain_without_data
+from hydedsl.plan.passes import run_passes
 from hydedsl.results.stored import Fit, read_fit
 
 __all__ = ["Options", "explain", "log_likelihood", "sample", "simulate", "to_pymc"]
@@ -46,7 +47,8 @@ def explain(network: Network, data: Data | None) -> Explanation:
         if data is not None:
             raise
         return explain_without_data(network)
-    return explain_plan(plan, sampling.describe_method(plan))
+    passes = run_passes(plan)
+    return explain_plan(plan, passes, sampling.describe_method(passes))
 
 
 def to_pymc(network: Network, data: Data | None) -> pm.Model:

@@ -20,14 +20,14 @@ _NUMBERS_AT_ONCE = 2**25
 
 
 class Outputs:
-    """`kept` are the nodes to store, and `read` those, needed for their sake, that the sampler's draws give."""
+    """`kept` are the nodes of `shown` to store, and `read` those, needed for them, that the sampler's draws give."""
 
-    def __init__(self, plan: Plan, keep: Sequence[str] | None) -> None:
+    def __init__(self, plan: Plan, shown: Sequence[str], keep: Sequence[str] | None) -> None:
         self._plan = plan
         self.cells = {name: prod(plan.frame.shape(plan.network.nodes[name])) for name in plan.unsettled}
-        self.kept = [name for name in plan.unsettled if keep is None or name in keep]
+        self.kept = [name for name in shown if keep is None or name in keep]
         if not self.kept:
-            hint = "`keep` must name a node that is not fully observed or constant" if plan.unsettled else None
+            hint = "`keep` must name a node that is not fully observed or constant" if shown else None
             raise InferenceError("there is nothing to sample: every node is observed or constant", hint=hint)
         later = nx.DiGraph((piece.node.name, parent) for piece in plan.afterwards for parent in piece.parents)
         later.add_nodes_from(self.kept)
@@ -49,7 +49,7 @@ class Outputs:
         size = max(1, _NUMBERS_AT_ONCE // max(1, sum(self.cells[name] for name in self._computed - set(stored))))
         choose, parts = AtRandom(plan.frame, rng, plan.lacks_inputs), []
         for rows in np.split(points, range(size, len(points), size)):
-            values = read(rows) if read else {}
+            values = read(rows, rng) if read else {}
             for name, array in values.items():
                 if not plan.is_needed(name).all():
                     np.copyto(array, plan.known.values[name], where=~plan.is_needed(name))

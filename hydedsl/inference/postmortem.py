@@ -9,12 +9,12 @@ from hydedsl.evaluate.laws import resolve
 from hydedsl.inference.target import Target
 from hydedsl.native.interpret import interpret
 from hydedsl.native.stability import stabilised
-from hydedsl.plan import Plan
 
 
-def why_impossible(plan: Plan, target: Target, point: np.ndarray) -> tuple[str, Span | None]:
+def why_impossible(target: Target, point: np.ndarray) -> tuple[str, Span | None]:
+    plan = target.lowered.passes.plan
     names = list(dict.fromkeys(piece.node.name for piece in plan.needed))
-    values = target.reader(names, whole=True)(point[None])
+    values = target.reader(names, whole=True)(point[None], np.random.default_rng(0))
     evaluator = plan.known.given({name: rows[0] for name, rows in values.items()})
     for piece in (*plan.latent, *plan.observed):
         site, node = piece.site(), piece.node
@@ -26,6 +26,8 @@ def why_impossible(plan: Plan, target: Target, point: np.ndarray) -> tuple[str, 
         if (impossible := ~np.isfinite(density)).any():
             place, cell = site.cell_at(impossible)
             return f"{plan.frame.cell_name(node, cell)} = {value[place]} has no chance", piece.law.span
+    if not target.free:
+        return "the data has no chance", None
     gradient, _ = target.density(point)
     steep = (
         free for free, span in zip(target.free, target.spans, strict=True) if not np.isfinite(gradient[span]).all()

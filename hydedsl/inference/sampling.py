@@ -1,7 +1,8 @@
 """From a plan to a posterior: chooses the method, runs it, and checks the run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ import xarray as xr
 from hydedsl.errors import InferenceError, listing
 from hydedsl.inference import compound, nuts
 from hydedsl.inference.chains import Chains
+from hydedsl.inference.geometry import Geometry, carried_over
 from hydedsl.inference.memory import fits, require_room
+from hydedsl.inference.modes import good_draws
 from hydedsl.inference.options import Options
 from hydedsl.inference.outputs import Outputs
-from hydedsl.inference.progress import progress_bar
-from hydedsl.inference.start import Start
+from hydedsl.inference.progress import Report, progress_bar
+from hydedsl.inference.start import Start, require_possible
 from hydedsl.inference.target import Target, variables_behind
-from hydedsl.lowering.lower import lower
+from hydedsl.lowering.lower import Lowered, lower
 from hydedsl.plan import Plan
+from hydedsl.plan.passes import Passes, run_passes
 from hydedsl.results.convergence import check_convergence
 from hydedsl.results.tree import posterior_tree
 
@@ -25,23 +29,26 @@ _ENGINES: dict[str, Any] = {"nuts": nuts, "compound": compound}
 _REMEDY = "name the nodes that you need with `keep=`, or ask for fewer `draws`"
 
 
-def choose_method(plan: Plan, wish: str) -> str:
-    if not plan.latent:
-        return "forward"
-    if wish == "nuts" and plan.discrete:
-        message = f"NUTS cannot sample discrete cells, and {listing(f'`{n}`' for n in plan.discrete)} has latent ones"
+def choose_method(passes: Passes, wish: str) -> str:
+    if not passes.sampled:
+        return "direct" if passes.conjugate or passes.sums else "forward"
+    if wish == "nuts" and passes.stepped:
+        names = listing(f"`{name}`" for name in passes.stepped)
+        message = f"NUTS cannot sample discrete cells, and those of {names} cannot be summed out"
         raise InferenceError(message, hint='leave `method` out, or use "compound"')
-    return "compound" if plan.discrete or wish == "compound" else "nuts"
+    return "compound" if passes.stepped or wish == "compound" else "nuts"
 
 
-def describe_method(plan: Plan) -> str:
+def describe_method(passes: Passes) -> str:
     """What `sample` would do by default, for `explain`."""
-    if choose_method(plan, "auto") == "forward":
+    if (method := choose_method(passes, "auto")) == "forward":
         return "Independent draws, parents first, since no observed cell depends on a latent one"
-    target = Target(lower(plan))
+    if method == "direct":
+        return "Independent draws from the exact posterior"
+    target = Target(lower(passes))
     obstacle = target.density.obstacle
     code = f"compiled by numba, which takes longer, because of {obstacle}" if obstacle else "compiled to machine code"
-    steps = f"Gibbs or Metropolis steps for {listing(plan.discrete)}" if plan.discrete else ""
+    steps = f"Gibbs steps for {listing(passes.stepped)}" if passes.stepped else ""
     parts = [f"NUTS over {target.smooth_size:,} numbers" * bool(target.smooth_size), steps]
     return f"{', in turn with '.join(filter(None, parts))}; the log density is {code}"
 
@@ -54,41 +61,96 @@ def sample(
     rng: np.random.Generator,
     source: str,
 ) -> xr.DataTree:
-    method, outputs = choose_method(plan, options.method), Outputs(plan, keep)
+    passes = run_passes(plan, sum_out=options.method != "compound", conjugacy=options.method == "auto")
+    method, outputs = choose_method(passes, options.method), Outputs(passes.plan, plan.unsettled, keep)
     require_room(outputs.numbers(options), outputs.cells, _REMEDY)
-    start_rng, sampler_rng, later_rng = rng.spawn(3)
+    sampler_rng, later_rng = rng.spawn(2)
     attrs: dict[str, Any] = {"method": method, "source": source}
-    if method == "forward":
-        target, watched = None, list[str]()
-        chains = Chains(np.empty((options.chains, options.draws, 0)), {}, interrupted=False)
+    if passes.sampled:
+        run = _Run(passes, _ENGINES[method], options, outputs, sampler_rng)
+        chains = run.chains(init)
+        target, watched = run.target, run.watched
+        attrs |= run.attrs()
     else:
-        tune = _ENGINES[method].TUNE if options.tune is None else options.tune
-        target, watched = _target_that_fits(plan, outputs, options, tune)
-        start = Start(plan, target, init, start_rng)
-        began = time.perf_counter()
-        chains = _run(method, target, start, options, tune, sampler_rng)
-        attrs |= {"tuning_steps": tune, "sampling_time": time.perf_counter() - began}
+        target, watched = require_possible(Target(lower(passes))) if passes.sums else None, list[str]()
+        stats = {"diverging": np.zeros((options.chains, options.draws), bool)} if method == "direct" else {}
+        chains = Chains(np.empty((options.chains, options.draws, 0)), stats, interrupted=False)
+        attrs |= {"tuning_steps": 0, "sampling_time": 0.0} if method == "direct" else {}
     draws = outputs.draws(target, chains.points, watched, later_rng)
-    attrs |= check_convergence(plan, {name: draws[name] for name in watched}, chains.stats, chains.interrupted)
+    attrs |= check_convergence(passes, {name: draws[name] for name in watched}, chains.stats, chains.interrupted)
     return posterior_tree(plan, {name: draws[name] for name in outputs.kept}, chains.stats, attrs)
 
 
-def _target_that_fits(plan: Plan, outputs: Outputs, options: Options, tune: int) -> tuple[Target, list[str]]:
-    """The target, and the nodes whose convergence is checked: all latent ones, if their draws fit in memory."""
-    lowered, latent = lower(plan), list(dict.fromkeys(piece.node.name for piece in plan.latent))
-    # The sampler's own record holds the warm-up too, and is copied once.
-    per_entry = options.chains * (2 * tune + 3 * options.draws)
-    if fits(outputs.numbers(options) + per_entry * (target := Target(lowered)).size):
-        return target, latent
-    target = Target(lowered, variables_behind(lowered, outputs.read))
-    require_room(outputs.numbers(options) + per_entry * target.stored_size, outputs.cells, _REMEDY)
-    return target, [name for name in latent if name in outputs.read]
+class _Run:
+    """Up to two pilot runs, which are discarded, and then the one that is reported."""
 
+    def __init__(
+        self, passes: Passes, engine: Any, options: Options, outputs: Outputs, rng: np.random.Generator
+    ) -> None:
+        self._passes, self._engine, self._options, self._outputs, self._rng = passes, engine, options, outputs, rng
+        self._tune = engine.TUNE if options.tune is None else options.tune
+        self._seconds, self._standardised = 0.0, list[str]()
+        self._aim_at(lower(passes))
 
-def _run(method: str, target: Target, start: Start, options: Options, tune: int, rng: np.random.Generator) -> Chains:
-    total = options.chains * (tune + options.draws)
-    with progress_bar(total, options.progress) as report:
-        chains = _ENGINES[method].sample(target, start, options, tune, rng, report)
-        if not chains.interrupted:
-            report(total, int(np.sum(chains.stats.get("diverging", 0))))
-    return chains
+    def chains(self, init: Mapping[str, np.ndarray]) -> Chains:
+        engine, options, rng = self._engine, self._options, self._rng
+        start = Start(self.target, init, rng)
+        total = options.chains * (self._tune + options.draws)
+        with progress_bar(total, options.progress) as report:
+            with self._timed():
+                so_far = engine.first_points(self.target, start, options, rng)[:, None]
+            if self._tune > engine.PILOT_TUNE:
+                so_far = self._pilot(so_far[:, -1], report)
+                if self.target.lowered.levels:
+                    so_far = self._standardise(so_far, report)
+            with self._timed():
+                chains = engine.sample(self.target, so_far, options, self._tune, rng, report)
+            if not chains.interrupted:
+                report(total, int(np.sum(chains.stats.get("diverging", 0))))
+        return chains
+
+    def attrs(self) -> dict[str, Any]:
+        return {
+            "tuning_steps": self._tune,
+            "sampling_time": self._seconds,
+            "non_centred": ", ".join(self._standardised),
+        }
+
+    def _pilot(self, starts: np.ndarray, report: Report) -> np.ndarray:
+        with self._timed():
+            pilot = self._engine.pilot(self.target, starts, self._options, self._rng, lambda done, bad: report(0, 0))
+            if pilot.interrupted:
+                raise KeyboardInterrupt
+            return good_draws(self.target, pilot)
+
+    def _standardise(self, so_far: np.ndarray, report: Report) -> np.ndarray:
+        centred = self.target
+        if not (evidence := Geometry(centred).evidence(so_far.reshape(-1, centred.size), self._rng)):
+            return so_far
+        self._aim_at(lower(self._passes, evidence))
+        starts = np.array([carried_over(centred, self.target, point) for point in so_far[:, -1]])
+        if not all(self.target.height(point) > -np.inf for point in starts):
+            self.target = centred
+            return so_far
+        self._standardised = list(dict.fromkeys(piece.node.name for piece in reversed(evidence)))
+        return self._pilot(starts, report)
+
+    def _aim_at(self, lowered: Lowered) -> None:
+        """Also sets the nodes whose convergence is checked: all sampled ones, if their draws fit in memory."""
+        options, outputs = self._options, self._outputs
+        self.target, self.watched = (
+            Target(lowered),
+            list(dict.fromkeys(piece.node.name for piece in self._passes.sampled)),
+        )
+        # The sampler's own record holds the warm-up too, and is copied once.
+        per_entry = options.chains * (2 * self._tune + 3 * options.draws)
+        if not fits(outputs.numbers(options) + per_entry * self.target.size):
+            self.target = Target(lowered, variables_behind(lowered, outputs.read))
+            require_room(outputs.numbers(options) + per_entry * self.target.stored_size, outputs.cells, _REMEDY)
+            self.watched = [name for name in self.watched if name in outputs.read]
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._seconds += time.perf_counter() - began

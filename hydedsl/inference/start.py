@@ -13,7 +13,6 @@ from hydedsl.inference.target import Target
 from hydedsl.lowering.guess import guess, variable_values
 from hydedsl.native.compiled import Compiled
 from hydedsl.native.stability import stabilised
-from hydedsl.plan import Plan
 
 _LADDER = np.array([sign * 2.0**power for power in range(-2, 50) for sign in (1, -1)])
 _SEARCH_ROUNDS = 12
@@ -23,11 +22,19 @@ _SHRINKINGS = 32
 _MOST_SINGLE_MOVES = 5000
 
 
+def require_possible(target: Target) -> Target:
+    """For a target with no variables."""
+    if target.height(np.zeros(0)) == -np.inf:
+        words, place = why_impossible(target, np.zeros(0))
+        raise InferenceError(f"no states of the latent nodes can give this data: {words}", place)
+    return target
+
+
 class Start:
     """`centre` is a point of positive density. Called, it gives another nearby, or with other discrete cells."""
 
-    def __init__(self, plan: Plan, target: Target, init: Mapping[str, np.ndarray], rng: np.random.Generator) -> None:
-        self._plan, self._target, self._init, self._rng = plan, target, init, rng
+    def __init__(self, target: Target, init: Mapping[str, np.ndarray], rng: np.random.Generator) -> None:
+        self._plan, self._target, self._init, self._rng = target.lowered.passes.plan, target, init, rng
         first = self._point(ForStart(rng), init)
         if init and not self._is_possible(first):
             raise self._failure(first, "`init` is impossible", "leave it out, or give values that the data allows")
@@ -40,7 +47,7 @@ class Start:
 
     def __call__(self, rng: np.random.Generator) -> np.ndarray:
         # Chains that began with the same discrete cells could all be caught there, and would seem to agree.
-        tries = _SCATTERINGS if self._plan.discrete else 0
+        tries = _SCATTERINGS if any(free.piece.node.name in self._plan.discrete for free in self._target.free) else 0
         scattered = (self._point(ForStart(rng, scattered=True), self._init) for _ in range(tries))
         centre = next(filter(self._is_possible, scattered), self.centre)
         jitter = rng.uniform(-1, 1, self._target.size) * self._scales
@@ -115,5 +122,5 @@ class Start:
             yield slice(entry, entry + 1), lambda now, steps=steps: iter(now + steps[:, None])  # type: ignore[misc]
 
     def _failure(self, point: np.ndarray, what: str, hint: str) -> InferenceError:
-        words, place = why_impossible(self._plan, self._target, point)
+        words, place = why_impossible(self._target, point)
         return InferenceError(f"{what}: {words}", place, hint)

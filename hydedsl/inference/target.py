@@ -19,6 +19,10 @@ from hydedsl.native.program import unpack
 from hydedsl.native.stability import stabilised
 from hydedsl.network.arrays import is_symbolic, shape_of
 
+type Reader = Callable[[np.ndarray, np.random.Generator], dict[str, np.ndarray]]
+
+_NUMBERS_AT_ONCE = 2**16
+
 
 class Target:
     """The vector holds the variables in the order of `free`: floats before others, and first those to be `stored`."""
@@ -38,7 +42,7 @@ class Target:
         self.size: int = ends[-1]
         self.smooth_size: int = ends[sum(not free.is_discrete for free in self.free)]
         self._stored = max((place + 1 for place, free in enumerate(self.free) if free in stored), default=1)
-        self.stored_size: int = ends[self._stored]
+        self.stored_size: int = ends[min(self._stored, len(self.free))]
 
     @property
     def inputs(self) -> dict[Any, tuple[int, ...]]:
@@ -76,17 +80,40 @@ class Target:
             return values[variable]
         return np.asarray(interpret([transform.forward(variable, *variable.owner.inputs)], values)[0])
 
-    def reader(self, names: Sequence[str], whole: bool = False) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-        """A function that computes these nodes from rows of the stored part of the vector, or of the `whole`."""
+    def variables_at(self, point: np.ndarray) -> list[np.ndarray]:
+        """The value of each of the lowered model's free variables."""
+        parts = zip(self.variables, unpack(point, self.shapes), strict=True)
+        return interpret(self._constrained, {variable: part.astype(variable.dtype) for variable, part in parts})
+
+    @cached_property
+    def _constrained(self) -> list[Any]:
+        return self.model.replace_rvs_by_values([free.variable for free in self.lowered.free])
+
+    def reader(self, names: Sequence[str], whole: bool = False) -> Reader:
+        """A function that gives these nodes for rows of the stored part of the vector, or of the `whole`.
+
+        It draws the nodes that were summed out.
+        """
         arrays = [self.lowered.values[name] for name in names]
         outputs = self.model.replace_rvs_by_values(list(map(pt.as_tensor, arrays)))
-        compiled = Compiled(
-            dict(list(self.inputs.items())[: None if whole else self._stored]), [[output] for output in outputs]
+        inputs, uniforms, random = (
+            dict(list(self.inputs.items())[: None if whole else self._stored]),
+            self.lowered.uniforms,
+            0,
         )
+        if uniforms is not None and uniforms in ancestors(outputs):
+            inputs[uniforms] = [random] = uniforms.type.shape
+        compiled = Compiled(inputs, [[output] for output in outputs])
 
-        def read(points: np.ndarray) -> dict[str, np.ndarray]:
-            triples = zip(names, arrays, compiled(points) if names else [], strict=True)
-            return {name: rows.reshape((len(points), *shape_of(array))) for name, array, rows in triples}
+        def read(points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+            values = {name: np.empty((len(points), *shape_of(a))) for name, a in zip(names, arrays, strict=True)}
+            size = max(1, _NUMBERS_AT_ONCE // (1 + points.shape[1] + random))
+            for start in range(0, len(points) * bool(names), size):
+                rows = points[start : start + size]
+                results = compiled(np.concatenate([rows, rng.random((len(rows), random))], axis=1))
+                for array, result in zip(values.values(), results, strict=True):
+                    array[start : start + size] = result.reshape((len(rows), *array.shape[1:]))
+            return values
 
         return read
 

@@ -12,11 +12,12 @@ from hydedsl.lowering.guess import guess, variable_values
 from hydedsl.lowering.lower import compute, lower
 from hydedsl.network.laws import Ordered, leaves
 from hydedsl.plan import Plan
+from hydedsl.plan.passes import Passes
 
 
 def to_pymc(plan: Plan) -> pm.Model:
     """`plan` must count all random cells as needed. Those that lack an input stay NaN."""
-    lowered = lower(plan)
+    lowered = lower(Passes(plan))
     model, names = lowered.model, lowered.names
     for (dimension, _), name in names.dimensions.items():
         if name in model.coords:

@@ -1,6 +1,6 @@
 """Builds the PyMC model, a block of cells at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -11,34 +11,55 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
 from hydedsl.errors import InferenceError
-from hydedsl.evaluate.cells import compact
+from hydedsl.evaluate.cells import compact, with_shape
 from hydedsl.evaluate.densities import as_pymc, log_density
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.laws import Branch, Distribution, certain_value, combined, harmless_where_idle, resolve
 from hydedsl.evaluate.order import Block, in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.lowering.centring import Evidence, Level
 from hydedsl.lowering.recursion import run_recursion
-from hydedsl.lowering.variables import Free, Slot, can_stand_alone, own_density, own_variable, stand_in
-from hydedsl.network.arrays import Array, is_symbolic, shape_of
+from hydedsl.lowering.shortcuts import regression_density, tallied_density
+from hydedsl.lowering.sums import Summation
+from hydedsl.lowering.variables import Free, Slot, can_stand_alone, own_density, own_variable, stand_in, window_position
+from hydedsl.network.arrays import Array, as_float, is_symbolic, shape_of
 from hydedsl.network.distributions import FAMILIES, Shape
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Draw, Law
 from hydedsl.plan import Plan
 from hydedsl.plan.naming import Names
+from hydedsl.plan.passes import Passes
+from hydedsl.plan.summing import Sums
 
 
 @dataclass(frozen=True)
 class Lowered:
-    """`values` has each node's array in terms of the model's variables. It is right in the plan's needed cells."""
+    """`values` has each node's array in terms of the model's variables. It is right in the plan's needed cells.
+
+    Nodes that are summed out are drawn back with `uniforms`, an input of random numbers between 0 and 1. `levels` has
+    the law of each hierarchical piece.
+    """
 
     model: pm.Model
     free: list[Free]
     values: dict[str, Array]
     names: Names
+    passes: Passes
+    uniforms: Any
+    levels: dict[Piece, Level]
 
 
-def lower(plan: Plan) -> Lowered:
-    return _Lowering(plan).run()
+def lower(passes: Passes, evidence: Mapping[Piece, Evidence] | None = None) -> Lowered:
+    """Hierarchical pieces with `evidence` are standardised by it, and the others stay centred."""
+    return _Lowering(passes, evidence or {}).run()
+
+
+def lowered_evaluator(plan: Plan) -> Evaluator:
+    values = {
+        name: _finite_where_idle(array, plan.bearing[name] & (name in plan.settled))
+        for name, array in plan.known.values.items()
+    }
+    return replace(plan.known, values=values, undefined=1.0)
 
 
 def compute(evaluator: Evaluator, known: Evaluator, block: Block) -> None:
@@ -55,13 +76,15 @@ def _assign(evaluator: Evaluator, piece: Piece, value: Array) -> None:
 
 
 class _Lowering:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._names = plan, Names(plan.network)
-        values = {
-            name: _finite_where_idle(array, plan.bearing[name] & (name in plan.settled))
-            for name, array in plan.known.values.items()
-        }
-        self._evaluator = replace(plan.known, values=values, undefined=1.0)
+    def __init__(self, passes: Passes, evidence: Mapping[Piece, Evidence]) -> None:
+        self._passes, self._plan, self._evidence, sums = passes, passes.plan, evidence, passes.sums
+        self._names, self._evaluator = Names(passes.plan.network), lowered_evaluator(passes.plan)
+        self._in_sum = sums.pieces if sums else frozenset()
+        # What is summed out, or computed from that, has no value until it is drawn back.
+        self._unknown = sums.coupling.reached if sums else frozenset()
+        self._put_off = {p for p in passes.plan.latent if p.node.name in passes.summed}
+        self._put_off.update(sums.coupling.computed if sums else ())
+        self._levels: dict[Piece, Level] = {}
         self._declared: set[Piece] = set()
         self._free: list[Free] = []
 
@@ -76,34 +99,59 @@ class _Lowering:
             blocks = in_order(plan.needed, plan.known)
             self._declare_whole_chains(blocks)
             for block in blocks:
-                self._add(block)
+                if pieces := [piece for piece in block.pieces if piece not in self._put_off]:
+                    self._add(replace(block, pieces=pieces))
             for piece in plan.needed:
-                if piece in self._declared:
+                if piece in self._declared and piece not in self._in_sum:
                     self._add_density(piece, piece.cells.read(self._evaluator.values[piece.node.name]))
             for piece in plan.observed:
-                self._observe(piece)
-        return Lowered(model, self._free, dict(self._evaluator.values), names)
+                if piece not in self._in_sum:
+                    self._observe(piece)
+            uniforms = self._add_sum(self._passes.sums) if self._passes.sums else None
+        return Lowered(model, self._free, dict(self._evaluator.values), names, self._passes, uniforms, self._levels)
+
+    def _add_sum(self, sums: Sums) -> Any:
+        latent, positions = by_node(self._plan.latent), {}
+        for name in sums.moving:
+            piece = replace(latent[name][0], mask=sums.coupling.ids[name] >= 0)
+            self._free.append(window_position(self._slot(piece, "window", is_value=False), sums.states[name].least))
+            positions[name] = with_shape(self._free[-1].value.ravel(), (int(piece.mask.sum()),))
+        summation = Summation(self._evaluator, sums, positions)
+        for place, total in summation.totals():
+            pm.Potential(self._names.fresh(f"sum_{place}"), total * as_float(sums.schedule.plates[place].kinds.counts))
+        uniforms = pt.tensor("uniforms", shape=(sums.coupling.count,))
+        self._evaluator.values.update(summation.drawn(uniforms))
+        for piece in sums.coupling.computed:
+            compute(self._evaluator, self._plan.known, Block([piece]))
+        return uniforms
 
     def _declare_whole_chains(self, blocks: Sequence[Block]) -> None:
         """A latent chain whose lines all have one fixed support is one variable, under the node's own name."""
         chains = {piece.node.name for block in blocks if block.recursive for piece in block.pieces}
         for name, pieces in by_node(self._plan.latent).items():
             supports = {_fixed_support(piece.law) for piece in pieces}
-            if name in chains and len(supports) == 1 and None not in supports and cells_in(pieces).all():
+            if (
+                name in chains - self._unknown
+                and len(supports) == 1
+                and None not in supports
+                and cells_in(pieces).all()
+            ):
                 whole = replace(pieces[0], mask=np.broadcast_to(True, pieces[0].mask.shape))
                 self._declare(whole, set(), is_value=True)
                 self._declared.update(pieces)
 
     def _add(self, block: Block) -> None:
         random = [piece for piece in block.pieces if piece.is_random and piece not in self._declared]
-        if not any(piece.is_random for piece in block.pieces):
-            compute(self._evaluator, self._plan.known, block)
-        elif block.recursive:
+        if block.recursive:
             # With its random cells free, a chain is one density over all its steps, and needs no loop.
             for piece in random:
                 self._declare(piece, {each.node.name for each in block.pieces})
             for inner in in_order([piece for piece in block.pieces if not piece.is_random], self._plan.known):
                 compute(self._evaluator, self._plan.known, inner)
+        elif not block.pieces[0].is_random:
+            compute(self._evaluator, self._plan.known, block)
+        elif random and random[0] in self._in_sum:
+            self._declare(random[0], set())
         elif random:
             self._add_latent(random[0])
 
@@ -116,6 +164,14 @@ class _Lowering:
     def _add_latent(self, piece: Piece) -> None:
         branches = resolve(self._evaluator, piece.site())
         drawn = [branch.outcome for branch in branches if isinstance(branch.outcome, Distribution)]
+        if piece in self._passes.hierarchical:
+            self._levels[piece] = level = Level(drawn[0], piece.cells.event)
+            if piece in self._evidence:
+                free, density = level.declare(self._slot(piece, "noise", is_value=False), self._evidence[piece])
+                self._free.append(free)
+                _assign(self._evaluator, piece, free.value)
+                pm.Potential(self._names.fresh(f"{piece.node.name}_density"), density)
+                return
         # Branches on one scale share a variable, so that a change of branch need not change the value.
         is_shared = len(drawn) == len(branches) > 1 and len({_support(each) for each in drawn}) == 1
         if is_shared or not all(map(can_stand_alone, drawn)):
@@ -127,13 +183,14 @@ class _Lowering:
                 values.append(branch.outcome)
                 continue
             is_value = len(branches) == 1 and branch.outcome.family.shape is not Shape.CORRELATION
-            self._free.append(own_variable(self._slot(piece, "unobserved", is_value), harmless_where_idle(branch)))
+            free = own_variable(self._slot(piece, "unobserved", is_value), harmless_where_idle(branch))
+            self._free.append(replace(free, is_branch=len(branches) > 1))
             values.append(self._free[-1].value)
         _assign(self._evaluator, piece, combined(branches, values))
 
     def _declare(self, piece: Piece, cycle: set[str], is_value: bool = False) -> None:
-        """Gives a piece a stand-in, whose bounds may depend on anything but the nodes of its cycle."""
-        placeholders = {name: pt.tensor(shape=shape_of(self._evaluator.values[name])) for name in cycle}
+        """Gives a piece a stand-in, whose bounds may depend on anything but its cycle and what is summed out."""
+        placeholders = {name: pt.tensor(shape=shape_of(self._evaluator.values[name])) for name in cycle | self._unknown}
         branches = resolve(self._evaluator.given(placeholders), piece.site())
         drawn = [branch.outcome for branch in branches if isinstance(branch.outcome, Distribution)]
         kinds = {each.family.discrete for each in drawn} | ({True} if len(drawn) < len(branches) else set())
@@ -155,6 +212,18 @@ class _Lowering:
         pm.Potential(self._names.fresh(f"{piece.node.name}_density"), density)
 
     def _observe(self, piece: Piece) -> None:
+        if regression := self._passes.regressions.get(piece):
+            pm.Potential(
+                self._names.fresh(f"{piece.node.name}_density"), regression_density(self._evaluator, regression)
+            )
+        elif kinds := self._passes.tallies.get(piece):
+            pm.Potential(
+                self._names.fresh(f"{piece.node.name}_density"), tallied_density(self._evaluator, piece, kinds)
+            )
+        else:
+            self._observe_each(piece)
+
+    def _observe_each(self, piece: Piece) -> None:
         branches = resolve(self._evaluator, piece.site())
         value = piece.cells.read(self._plan.known.values[piece.node.name])
         law = branches[0].outcome

@@ -16,6 +16,7 @@ from hydedsl.evaluate.laws import Distribution
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.arrays import Array, is_symbolic, shape_of
 from hydedsl.network.distributions import Shape
+from hydedsl.plan.states import WINDOW
 
 _WIDEST_COUNT = 2**40
 
@@ -28,6 +29,7 @@ class Free:
     piece: Piece
     value: Array
     from_value: Callable[[Array], Array] = lambda value: value
+    is_branch: bool = False  # The cells only have that value where they take its branch.
 
     @property
     def is_discrete(self) -> bool:
@@ -113,6 +115,13 @@ def _discrete(slot: Slot, distributions: Sequence[Distribution]) -> Free:
     leading = slot.declare(pm.DiscreteUniform, **wide, dims=None, shape=(*shape[:-1], shape[-1] - 1))
     rest = broadcast(first.parameters["n"], shape[:-1]) - leading.sum(-1)
     return Free(leading, slot.piece, pt.concatenate([leading, rest[..., None]], axis=-1), lambda value: value[..., :-1])
+
+
+def window_position(slot: Slot, least: int) -> Free:
+    """The middle of each count's window. It is on the scale of logarithms, where a bound does not make a wall."""
+    free = slot.free(pm.HalfFlat)
+    edge = np.float64(least - WINDOW / 2)
+    return replace(free, value=edge + free.variable, from_value=lambda value: value - edge)
 
 
 def own_density(free: Free) -> Array:

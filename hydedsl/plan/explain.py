@@ -9,6 +9,7 @@ from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.network.labels import label_text
 from hydedsl.network.laws import Law, base_draw, leaves
 from hydedsl.network.network import Network, Role
+from hydedsl.plan.passes import Passes
 from hydedsl.plan.planner import Plan
 
 
@@ -21,8 +22,8 @@ class Explanation(str):
         return str(self)
 
 
-def explain_plan(plan: Plan, method: str) -> Explanation:
-    return _laid_out(_sections(plan), method)
+def explain_plan(plan: Plan, passes: Passes, method: str) -> Explanation:
+    return _laid_out(_sections(plan, passes), method)
 
 
 def explain_without_data(network: Network) -> Explanation:
@@ -64,7 +65,7 @@ def _laid_out(headed_rows: Iterable[tuple[str, Iterable[tuple[str, str]]]], meth
     return text
 
 
-def _sections(plan: Plan) -> Iterator[tuple[str, Iterator[tuple[str, str]]]]:
+def _sections(plan: Plan, passes: Passes) -> Iterator[tuple[str, Iterator[tuple[str, str]]]]:
     sources, nodes = plan.observations.sources, plan.network.nodes
     observed = by_node(plan.observed)
     yield "Dimensions", ((name, _extent(plan, name)) for name in plan.frame.labels)
@@ -72,7 +73,13 @@ def _sections(plan: Plan) -> Iterator[tuple[str, Iterator[tuple[str, str]]]]:
     yield "Observed", ((name, f"{_count(plan, parts)}, from {sources[name]}") for name, parts in observed.items())
     constants = [name for name in nodes if name in plan.settled and nodes[name].lines and name not in observed]
     yield "Constant", ((name, "worked out once") for name in constants)
-    yield "Sampled", _rows(plan, plan.latent, "a chain, as one density over all its steps")
+    yield "Rows that are not worked through one by one", _shortcuts(passes)
+    yield "Summed out, and drawn back afterwards", _summed(plan, passes)
+    yield "Conjugate, so drawn directly", _rows(plan, [p for p in plan.latent if p.node.name in passes.conjugate])
+    sampled = [p for p in plan.latent if p.node.name not in (*passes.summed, *passes.conjugate)]
+    yield "Sampled", _rows(plan, sampled, "a chain, as one density over all its steps")
+    words = "non-centred where the data says little, and centred where it says much: a pilot run decides"
+    yield "Re-parameterised", ((piece.node.name, words) for piece in passes.hierarchical)
     yield (
         "Computed while sampling",
         _rows(plan, [p for p in plan.needed if not p.is_random], "a recursion, step by step"),
@@ -83,6 +90,29 @@ def _sections(plan: Plan) -> Iterator[tuple[str, Iterator[tuple[str, str]]]]:
     )
     yield "Computed afterwards", _rows(plan, [piece for piece in plan.afterwards if not piece.is_random])
     yield "Not used", ((words, "") for words in plan.observations.unused)
+
+
+def _summed(plan: Plan, passes: Passes) -> Iterator[tuple[str, str]]:
+    for name, words in _rows(plan, [piece for piece in plan.latent if piece.node.name in passes.summed]):
+        assert passes.sums
+        states = passes.sums.states[name]
+        window = f"a window of {states.count} counts that NUTS moves, so no bound is needed"
+        yield name, f"{words}, over {window if states.moving else f'{states.count:,} states'}"
+
+
+def _shortcuts(passes: Passes) -> Iterator[tuple[str, str]]:
+    notes: dict[str, list[str]] = {}
+    tallies = list(passes.tallies.items())
+    if sums := passes.sums:
+        tallies += [(rows.piece, plate.kinds) for rows, plate in zip(sums.rows, sums.schedule.plates, strict=False)]
+    for piece, kinds in tallies:
+        if len(kinds.first) < len(kinds.of_row) and piece in passes.plan.observed:
+            words = f"{len(kinds.of_row):,} cells are of {len(kinds.first):,} kinds, each counted once"
+            notes.setdefault(piece.node.name, []).append(words)
+    for piece, regression in passes.regressions.items():
+        groups = f" in {len(regression.counts):,} groups" * (len(regression.counts) > 1)
+        notes.setdefault(piece.node.name, []).append(f"a Gaussian regression on sufficient statistics{groups}")
+    return ((name, "; ".join(words)) for name, words in notes.items())
 
 
 def _extent(plan: Plan, name: str) -> str:

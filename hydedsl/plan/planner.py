@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import networkx as nx
 import numpy as np
 
 from hydedsl.data import Observations
@@ -14,7 +15,7 @@ from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.frame import Frame
 from hydedsl.network.laws import base_draw, leaves
-from hydedsl.network.network import Network, Role
+from hydedsl.network.network import Network, Role, reachable
 from hydedsl.plan.needs import Needs, descendants
 from hydedsl.plan.settling import settle
 from hydedsl.plan.validation import validate
@@ -59,6 +60,12 @@ class Plan:
     def discrete(self) -> list[str]:
         """The nodes with latent cells that have no gradient."""
         return list(dict.fromkeys(piece.node.name for piece in self.latent if is_discrete(piece)))
+
+    def computed_from(self, names: Collection[str]) -> set[str]:
+        """These nodes, and those with needed deterministic cells that read them, however indirectly."""
+        arcs = nx.DiGraph((p, piece.node.name) for piece in self.needed if not piece.is_random for p in piece.parents)
+        arcs.add_nodes_from(names)
+        return reachable(arcs, names)
 
     @cached_property
     def unsettled(self) -> list[str]:

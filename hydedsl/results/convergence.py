@@ -11,7 +11,7 @@ from scipy.special import chdtri
 
 from hydedsl.errors import ConvergenceWarning, listing
 from hydedsl.evaluate.pieces import by_node, cells_in
-from hydedsl.plan import Plan
+from hydedsl.plan.passes import Passes
 from hydedsl.results.statistics import FEWEST_DRAWS, rhat_and_ess
 
 _RHAT_LIMIT = 1.01
@@ -23,14 +23,15 @@ _PACKAGE = (str(Path(__file__).parent.parent), str(Path(contextlib.__file__).wit
 
 
 def check_convergence(
-    plan: Plan, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], interrupted: bool
+    passes: Passes, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], interrupted: bool
 ) -> dict[str, Any]:
     """Warns if the latent cells of these nodes have not converged. Gives the result's attributes."""
+    plan = passes.plan
     if not draws:
         return {
             "interrupted": int(interrupted),
             "converged": 1,
-            "verdict": "No chain was checked." if plan.latent else "The draws are independent.",
+            "verdict": "No chain was checked." if passes.sampled else "The draws are independent.",
         }
     chains, length = next(iter(draws.values())).shape[:2]
     latent = by_node(plan.latent)
@@ -69,7 +70,7 @@ def check_convergence(
     if divergent > _MOST_DIVERGENT * chains * length:
         problems.append(
             f"{divergent:,} of {chains * length:,} draws diverged, so part of the posterior may have been missed. "
-            "Raise `target_accept` to 0.95 or more; write a hierarchy as `mu + tau * z` with `z ~ Normal(0, 1)`."
+            "Raise `target_accept` to 0.99; narrow any very vague priors, and avoid bounds that depend on latent nodes."
         )
     if problems:
         warnings.warn("\n".join(problems), ConvergenceWarning, skip_file_prefixes=_PACKAGE)

@@ -1,0 +1,115 @@
+"""Runs a schedule of elimination in PyTensor: up to the sum, and back down to a draw of the summed cells."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from math import prod
+from operator import add
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
+
+from hydedsl.elimination.plates import Plate, Step, Term
+from hydedsl.evaluate.cells import broadcast, ramp, take, with_shape
+from hydedsl.evaluate.enumeration import Enumeration
+from hydedsl.evaluate.expressions import Evaluator
+from hydedsl.evaluate.pieces import by_node
+from hydedsl.lowering.tables import log_table
+from hydedsl.network.arrays import Array, shape_of
+from hydedsl.plan.states import WINDOW
+from hydedsl.plan.summing import Rows, Sums
+
+# A window's weights are close to a Gaussian's, and vanish over six of its standard deviations from the middle.
+_TAPER = 20
+
+
+class Summation:
+    """`positions` has the middle of the window of each variable of a `moving` node, in a row.
+
+    A window's weights have the same integral over its position for every count. So the position is an auxiliary
+    variable that leaves the posterior as it is, and makes the density smooth.
+
+    A table has an axis for each member, and a last for the kinds of rows. Any of them may have length 1 instead.
+    """
+
+    def __init__(self, evaluator: Evaluator, sums: Sums, positions: Mapping[str, Array]) -> None:
+        self._evaluator, self._sums, self._ids = evaluator, sums, sums.coupling.ids
+        self._least: dict[str, Array] = {name: np.array(float(each.least)) for name, each in sums.states.items()}
+        windows = []
+        for name in sums.moving:
+            least, ids = disconnected_grad(pt.floor(positions[name])) - (WINDOW // 2 - 1), self._ids[name]
+            reach = (least + np.arange(float(WINDOW))[:, None] - positions[name]) / (WINDOW / 2)
+            windows.append(_TAPER * pt.log1p(-(reach**2)))
+            self._least[name] = take(least, [(ids - ids[ids >= 0].min()).clip(0)], ids.ndim)
+        self._tables = [self._table(*pair) for pair in zip(sums.rows, sums.schedule.plates, strict=False)] + windows
+        self._joined = []
+        for step in sums.schedule.steps:
+            self._joined.append(
+                broadcast(reduce(add, (self._term(term, step) for term in step.terms)), _shape(step.joined))
+            )
+            self._tables.append(_log_sum(self._joined[-1]))
+
+    def totals(self) -> Iterator[tuple[int, Array]]:
+        """The plates that have no members, each with its log density for one row of each kind."""
+        for place, (plate, table) in enumerate(zip(self._sums.schedule.plates, self._tables, strict=True)):
+            if not plate.shape:
+                yield place, broadcast(table, _shape(plate))
+
+    def drawn(self, uniforms: Array) -> dict[str, Array]:
+        """The summed nodes, drawn from their joint conditional with a number between 0 and 1 for each variable."""
+        states = pt.zeros(self._sums.coupling.count)
+        for step, table in zip(reversed(self._sums.schedule.steps), reversed(self._joined), strict=True):
+            own, *others = step.joined.members.T
+            codes = [take(states, [members[None]], 2).astype("int64") for members in others]
+            logs = take(table, [ramp(step.joined.shape[0], 0, 2), *codes, step.joined.kinds.of_row[None]], 2)
+            running = pt.cumsum(pt.exp(logs - logs.max(axis=0, keepdims=True)), axis=0)
+            state = (running[:-1] <= take(uniforms, [own], 1) * running[-1]).astype("float64").sum(axis=0)
+            states = _added_at(states, own, state)
+        values = {}
+        for name, ids in self._ids.items():
+            value = self._least[name] + take(states, [np.maximum(ids, ids[ids >= 0].min())], ids.ndim)
+            values[name] = value if (ids >= 0).all() else pt.where(ids >= 0, value, self._evaluator.values[name])
+        return values
+
+    def _table(self, rows: Rows, plate: Plate) -> Array:
+        first, count = plate.kinds.first, prod(plate.shape)
+        states = np.indices(plate.shape).reshape(len(plate.shape), count)
+        computed = by_node(self._sums.coupling.computed)
+        evaluator = Enumeration(self._evaluator, self._ids, self._least, computed, plate.members[first], states)
+        table = log_table(evaluator, rows.piece.site(count, rows.piece.cells.at(rows.places[first])))
+        combinations, kinds = shape_of(table)
+        shape = (*(plate.shape if combinations > 1 else [1] * len(plate.shape)), kinds)
+        return table if shape_of(table) == shape else with_shape(table.reshape(shape), shape)
+
+    def _term(self, term: Term, step: Step) -> Array:
+        table, ndim = self._tables[term.source], len(step.joined.shape) + 1
+        *lengths, kinds = shape_of(table)
+        columns = term.columns if kinds > 1 else np.zeros(1, np.int64)
+        axes = [ramp(length, axis, ndim) for length, axis in zip(lengths, term.axes, strict=True)]
+        part = take(table, [*axes, columns.reshape([1] * (ndim - 1) + [-1])], ndim)
+        if (term.weights > 1).any():
+            part = part * term.weights.astype(float)
+        if np.array_equal(term.targets, np.arange(kinds := len(step.joined.kinds.first))):
+            return part
+        part = broadcast(part, (*shape_of(part)[:-1], len(term.targets)))
+        return _added_at(pt.zeros((*shape_of(part)[:-1], kinds)), term.targets, part)
+
+
+def _shape(plate: Plate) -> tuple[int, ...]:
+    return (*plate.shape, len(plate.kinds.first))
+
+
+def _added_at(array: Array, places: np.ndarray, part: Array) -> Array:
+    """Along the last axis."""
+    if shape_of(array)[-1] == 1:
+        return array + part.sum(axis=-1, keepdims=True)
+    is_run = (np.diff(places) == 1).all()
+    return with_shape(
+        array[..., slice(int(places[0]), int(places[-1]) + 1) if is_run else places].inc(part), shape_of(array)
+    )
+
+
+def _log_sum(table: Array) -> Array:
+    """Over the first axis. Where every state is ruled out, it is minus infinity."""
+    peak = disconnected_grad(pt.maximum(table.max(axis=0), -1e300))
+    return peak + pt.log(pt.exp(table - peak).sum(axis=0))

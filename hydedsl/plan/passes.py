@@ -1,0 +1,93 @@
+"""What the compiler does to a plan before it is sampled. Each pass keeps the posterior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from hydedsl.elimination.alike import Kinds, fingerprint
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.plan.conjugacy import with_conjugates_apart
+from hydedsl.plan.hierarchy import hierarchical
+from hydedsl.plan.likeness import Likeness, folded
+from hydedsl.plan.linear import Linear
+from hydedsl.plan.planner import Plan
+from hydedsl.plan.regression import Regression, regression_of
+from hydedsl.plan.slabs import with_slabs_apart
+from hydedsl.plan.summing import Sums, plan_sums, summable
+
+_ROWS_WORTH_SHRINKING = 50
+_MOST_GIBBS_CELLS_BESIDE_A_SUM = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """`plan` is what is left for the sampler. With nothing else given, that is sampled as it is written.
+
+    `conjugate` nodes have moved to its `afterwards`. `tallies` says which rows of an observed piece are alike.
+    """
+
+    plan: Plan
+    conjugate: list[str] = field(default_factory=list)
+    sums: Sums | None = None
+    regressions: Mapping[Piece, Regression] = field(default_factory=dict)
+    tallies: Mapping[Piece, Kinds] = field(default_factory=dict)
+    hierarchical: list[Piece] = field(default_factory=list)
+
+    @property
+    def summed(self) -> list[str]:
+        return list(self.sums.states) if self.sums else []
+
+    @property
+    def stepped(self) -> list[str]:
+        """The discrete nodes that are left for Gibbs steps."""
+        return [name for name in self.plan.discrete if name not in self.summed]
+
+    @property
+    def sampled(self) -> list[Piece]:
+        """The latent pieces that a sampler moves."""
+        fixed = set(self.summed) - set(self.sums.moving if self.sums else ())
+        return [piece for piece in self.plan.latent if piece.node.name not in fixed]
+
+
+def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Passes:
+    # Slabs go first, so that their choices can be summed out and they can be conjugate or hierarchical. Conjugacy can
+    # take observed pieces away. A sum takes whole pieces, and counts their like rows itself.
+    plan = with_slabs_apart(plan)
+    plan, conjugate = with_conjugates_apart(plan) if conjugacy else (plan, [])
+    sums = _sums(plan) if sum_out else None
+    long = [
+        piece
+        for piece in plan.observed
+        if prod(piece.cells.shape) >= _ROWS_WORTH_SHRINKING and not (sums and piece in sums.pieces)
+    ]
+    likeness, linear = cache(lambda: Likeness(plan)), cache(lambda: Linear(plan))
+    regressions = {piece: found for piece in long if (found := regression_of(plan, piece, linear(), likeness()))}
+    tallies = {
+        piece: kinds
+        for piece in long
+        if piece not in regressions and _repeats(_values(plan, piece))
+        if (kinds := _repeats(likeness().of_cells(piece)))
+    }
+    return Passes(plan, conjugate, sums, regressions, tallies, hierarchical(plan))
+
+
+def _sums(plan: Plan) -> Sums | None:
+    """Beside a sum, Gibbs steps take the whole density for each cell, which is too slow for many."""
+    if not (sums := plan_sums(plan, summable(plan))):
+        return None
+    left = [piece for piece in plan.latent if piece.node.name in plan.discrete and piece.node.name not in sums.states]
+    carriers = plan.computed_from([piece.node.name for piece in left])
+    meet = any(piece.node.name in carriers or piece.parents & carriers for piece in sums.pieces)
+    return None if meet and sum(prod(piece.cells.shape) for piece in left) > _MOST_GIBBS_CELLS_BESIDE_A_SUM else sums
+
+
+def _values(plan: Plan, piece: Piece) -> np.ndarray:
+    return folded(fingerprint(piece.cells.read(plan.known.values[piece.node.name])), len(piece.cells.shape)).ravel()
+
+
+def _repeats(prints: np.ndarray) -> Kinds | None:
+    kinds = Kinds.if_worthwhile(prints)
+    return kinds if len(kinds.first) < len(prints) else None

@@ -1,0 +1,83 @@
+"""The states over which a discrete latent node can be summed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hydedsl.evaluate.laws import Distribution, resolve
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.network.distributions import FAMILIES
+from hydedsl.network.expressions import Apply, Cases, Locate, Ref, Term, references, walk
+from hydedsl.network.functions import FUNCTIONS
+from hydedsl.network.laws import Choice, Point, base_draw, leaves
+from hydedsl.plan.planner import Plan
+
+WINDOW = 16
+_FEW = 4 * WINDOW
+_JUMPING = {"%", "floor", "ceil", "round", "sign", "sin", "cos", "tan"}
+
+
+@dataclass(frozen=True)
+class States:
+    """`count` whole numbers from `least` on; or, if `moving`, so many around a position that the sampler moves."""
+
+    least: int
+    count: int
+    moving: bool = False
+
+
+def states_of(plan: Plan, pieces: Sequence[Piece]) -> States | None:
+    """Of one node's latent pieces. Counts with a wide range get a window, if the density changes gently with them."""
+    node = pieces[0].node
+    draws = [base_draw(leaf) for piece in pieces for leaf in leaves(piece.law) if not isinstance(leaf, Point)]
+    if any(piece.event_axes for piece in pieces) or not all(d and FAMILIES[d.family].discrete for d in draws):
+        return None
+    if node.labels is not None:
+        return States(0, len(plan.frame.labels_of(node.labels)))
+    if node.is_condition:
+        return States(0, 2)
+    lowers, uppers = (np.concatenate(ends, axis=None) for ends in zip(*_ranges(plan, pieces), strict=True))
+    if not np.isfinite(least := np.ceil(lowers.min())):
+        return None
+    count = np.floor(uppers.max()) - least + 1
+    if not count <= _FEW and not _makes_jumps(plan, node.name):
+        return States(int(least), WINDOW, moving=True)
+    return States(int(least), int(count)) if np.isfinite(count) else None
+
+
+def _ranges(plan: Plan, pieces: Sequence[Piece]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """NaN where a bound is not known."""
+    for branch in (branch for piece in pieces for branch in resolve(plan.known, piece.site())):
+        if not isinstance(outcome := branch.outcome, Distribution):
+            yield (np.where(outcome % 1 == 0, outcome, np.nan),) * 2
+            continue
+        lower, upper = outcome.bounds()
+        fixed = outcome.family.lower
+        yield lower if isinstance(fixed, str) else np.fmax(lower, fixed), upper
+
+
+def _makes_jumps(plan: Plan, name: str) -> bool:
+    """Whether a node, or something computed from it, is compared, rounded or used as an index."""
+    carriers = plan.computed_from([name])
+    return any(
+        ref.node in carriers
+        for piece in (*plan.needed, *plan.observed)
+        if piece.parents & carriers
+        for term in walk(piece.law)
+        for part in _jumps_with(term)
+        for ref in references(part)
+    )
+
+
+def _jumps_with(term: Term) -> Sequence[Term]:
+    match term:
+        case Apply(function, arguments) if FUNCTIONS[function].is_condition or function in _JUMPING:
+            return arguments
+        case Cases(conditions) | Choice(conditions):
+            return conditions
+        case Locate(number):
+            return [number]
+        case Ref(indices=indices):
+            return [index for index in indices if index]
+    return []

@@ -1,0 +1,129 @@
+"""Chooses the discrete latent nodes to sum out, and the order."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from hydedsl.elimination.alike import Kinds, equal_rows
+from hydedsl.elimination.plates import Plate, Schedule, TooCoupled, schedule
+from hydedsl.evaluate.pieces import Piece, by_node
+from hydedsl.plan.coupling import Coupling, Entangled, Factor, latent_masks
+from hydedsl.plan.likeness import Likeness
+from hydedsl.plan.planner import Plan
+from hydedsl.plan.slabs import has_spike
+from hydedsl.plan.states import States, states_of
+
+# A gradient may take this many entries, or this many times those of one sweep of Gibbs steps.
+_ALWAYS_AFFORDABLE, _TIMES_A_SWEEP, _MOST_ENTRIES = 500_000, 50, 50_000_000
+_MOST_MEMBERS, _MOST_PLATES, _MOST_STEPS = 20, 200, 200
+_ROWS_WORTH_COMPARING = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Cells of a piece, as places in its layout, whose densities are tables over variables of the same nodes."""
+
+    piece: Piece
+    places: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The schedule's first plates are those of `rows`, and then one for the windows of each `moving` node."""
+
+    states: Mapping[str, States]
+    coupling: Coupling
+    rows: list[Rows]
+    schedule: Schedule
+
+    @cached_property
+    def pieces(self) -> frozenset[Piece]:
+        """Those whose densities are in the sum."""
+        return frozenset(rows.piece for rows in self.rows)
+
+    @property
+    def moving(self) -> list[str]:
+        return [name for name, states in self.states.items() if states.moving]
+
+
+def summable(plan: Plan) -> dict[str, States]:
+    latent = by_node(plan.latent)
+    found = {name: states_of(plan, latent[name]) for name in plan.discrete}
+    return {name: states for name, states in found.items() if states}
+
+
+def plan_sums(plan: Plan, states: Mapping[str, States]) -> Sums | None:
+    """Sums out as many of these nodes as is affordable."""
+    while states:
+        try:
+            return _Summing(plan, states).run()
+        except Entangled as failure:
+            states = {name: each for name, each in states.items() if name not in failure.names}
+    return None
+
+
+class _Summing:
+    def __init__(self, plan: Plan, states: Mapping[str, States]) -> None:
+        self._plan, self._states, self._names = plan, states, list(states)
+        self._coupling = Coupling(plan, latent_masks(plan, self._names))
+        self._sizes = np.array([each.count for each in states.values()])
+        cells = [np.count_nonzero(ids >= 0) for ids in self._coupling.ids.values()]
+        self._nodes = np.repeat(np.arange(len(states)), cells)
+
+    def run(self) -> Sums:
+        pairs = [pair for factor in self._coupling.factors() for pair in self._plates(factor)]
+        plates = [plate for _, plate in pairs]
+        for name, ids in self._coupling.ids.items():
+            if self._states[name].moving:
+                members = ids[ids >= 0][:, None]
+                plates.append(Plate(members, (self._states[name].count,), Kinds.all_different(len(members))))
+        sweep = sum(sum(plate.shape) * len(plate.members) for plate in plates)
+        budget = min(_MOST_ENTRIES, max(_ALWAYS_AFFORDABLE, _TIMES_A_SWEEP * sweep))
+        if len(plates) > _MOST_PLATES or sum(plate.entries for plate in plates) >= budget:
+            raise self._blame(max(plates, key=lambda plate: (plate.entries, len(plate.shape))).members)
+        try:
+            order = schedule(plates, self._nodes, self._sizes, self._turns(), budget, _MOST_STEPS)
+        except TooCoupled as failure:
+            raise Entangled(frozenset([self._names[failure.node]])) from None
+        return Sums(self._states, self._coupling, [rows for rows, _ in pairs], order)
+
+    def _plates(self, factor: Factor) -> Iterator[tuple[Rows, Plate]]:
+        piece, links = factor.piece, factor.links.sorted_indices()
+        widths = np.diff(links.indptr)
+        if widths.max() > _MOST_MEMBERS:
+            raise self._blame(links[[widths.argmax()]].indices)
+        if has_spike(piece) and piece in self._plan.latent:
+            raise Entangled(self._coupling.sources([piece]) or frozenset(self._names))
+        prints = self._likeness.of_cells(piece) if len(widths) >= _ROWS_WORTH_COMPARING else None
+        for width in np.unique(widths):
+            places = np.flatnonzero(widths == width)
+            members = links.indices[links.indptr[places, None] + np.arange(width)]
+            for group in equal_rows(self._nodes[members]):
+                nodes = self._nodes[members[group[0]]]
+                # Fingerprints do not tell the cells of one node apart.
+                is_comparable = prints is not None and len(set(nodes)) == len(nodes)
+                kinds = Kinds.if_worthwhile(prints[places[group]]) if is_comparable else Kinds.all_different(len(group))
+                yield Rows(piece, places[group]), Plate(members[group], tuple(self._sizes[nodes].tolist()), kinds)
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        return Likeness(self._plan, [name for name, states in self._states.items() if not states.moving])
+
+    def _blame(self, members: np.ndarray) -> Entangled:
+        """The node that adds most to the size of a table."""
+        nodes = self._nodes[members.ravel()]
+        share = np.bincount(nodes, np.log(self._sizes[nodes] + 1), len(self._names))
+        return Entangled(frozenset([self._names[share.argmax()]]))
+
+    def _turns(self) -> np.ndarray:
+        """Odd steps before even ones, and so on, so that a chain halves in each round."""
+        turns, time = [], self._plan.network.time
+        for name, ids in self._coupling.ids.items():
+            axes = self._plan.network.nodes[name].axes
+            places = np.arange(prod(ids.shape)).reshape(ids.shape)
+            steps = 1 + (np.indices(ids.shape)[axes.index(time.name)] if time and time.name in axes else places)
+            turns.append(np.asarray(steps & -steps)[ids >= 0])
+        return np.concatenate(turns)
