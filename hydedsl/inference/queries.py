@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data
-from hydedsl.errors import DataError, InferenceError, did_you_mean, listing
+from hydedsl.errors import InferenceError, did_you_mean, listing
+from hydedsl.inference.blame import impossible_evidence, unmatched_evidence
 from hydedsl.inference.exact.case import Case, Impossible, case_of
 from hydedsl.inference.exact.catalogue import Catalogue, catalogue_of
 from hydedsl.inference.exact.graph import OutOfReach
-from hydedsl.inference.exact.splitting import with_gates_inlined
+from hydedsl.inference.exact.splitting import gates_of, with_gates_inlined
 from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.options import generator, node_names
 from hydedsl.inference.question import Question, ask, default_targets, soft_evidence, weights_at
-from hydedsl.network.network import Network
+from hydedsl.network.network import Network, reachable
 from hydedsl.results.answer import Answer
 
 METHODS = ("auto", "exact", "weighting", "loopy", "mcmc")
-_MOST_SUSPECTS = 2000
 
 
 class Queries:
@@ -48,7 +48,7 @@ class Queries:
         if method not in METHODS:
             hint = did_you_mean(method, METHODS) or f"use one of {listing(METHODS)}"
             raise InferenceError(f"this version has no method `{method}` for queries", hint=hint)
-        names, note = self.names(targets), ""
+        names, note, obstacle = self.names(targets), "", None
         if method in ("auto", "exact", "loopy"):
             roles = self.catalogue.all_wanted if targets is None and self.catalogue else None
 
@@ -62,24 +62,22 @@ class Queries:
             except OutOfReach as reason:
                 if method != "auto":
                     raise _refusal(reason, f"{method} inference", "leave `method` out, to sample") from None
-                note = f"There is no exact answer within reach, because {reason}."
-        return self._sampled(ask(self.network, names, evidence, do, soft), method, generator(seed), note)
+                note, obstacle = f"There is no exact answer within reach, because {reason}.", reason.node
+        answer = _sampled(ask(self.network, names, evidence, do, soft), method, generator(seed), note)
+        exact = self._exact_part(names, obstacle, evidence, do, soft)
+        return answer if exact is None else answer.improved_by(exact)
 
-    def _sampled(self, question: Question, method: str, rng: np.random.Generator, note: str) -> Answer:
-        from hydedsl.inference import weighting
-
-        try:
-            if method == "weighting" or (method == "auto" and weighting.can_be_drawn(question)):
-                try:
-                    return weighting.by_weighting(question, rng, note, insist=method == "weighting")
-                except weighting.Collapsed:
-                    if method == "weighting":
-                        raise
-                    note += " The weights of independent draws collapsed."
-            return weighting.by_mcmc(question, rng, note)
-        except weighting.Collapsed:
-            findings = listing(map(question.finding_in_words, question.findings))
-            raise DataError(f"no draw agrees with the evidence, which is impossible or very rare: {findings}") from None
+    def _exact_part(self, names: Sequence[str], obstacle: str | None, *given: Any) -> Answer | None:
+        """For the targets that no node in the way of an exact answer bears on, if it bears on no finding either."""
+        while obstacle:
+            behind = reachable(self.network.graph, [obstacle])
+            if not 0 < len(rest := [name for name in names if name not in behind]) < len(names):
+                break
+            try:
+                return self._on_case(partial(Case.answer, names=rest), rest, *given)
+            except OutOfReach as reason:
+                names, obstacle = rest, reason.node
+        return None
 
     def exactly[T](self, what: str, solve: Callable[[Case], T], names: Sequence[str], evidence: Data | None) -> T:
         try:
@@ -108,24 +106,15 @@ class Queries:
     def blame(self, question: Question, place: str | None = None) -> NoReturn:
         """Raises the error for impossible evidence, with as few of the findings as are impossible together."""
 
-        def is_impossible(names: Sequence[str]) -> bool:
+        def is_impossible(fewer: Question) -> bool:
             try:
-                return not self.case_for(question.with_findings(names)).is_possible()
+                return not self.case_for(fewer).is_possible()
             except Impossible:
                 return True
             except OutOfReach:
                 return False
 
-        suspects = question.findings
-        width = len(suspects) // 2 if len(suspects) <= _MOST_SUSPECTS else 0
-        while width:
-            for start in reversed(range(0, len(suspects), width)):
-                if is_impossible(fewer := [*suspects[:start], *suspects[start + width :]]):
-                    suspects = fewer
-            width //= 2
-        together = " together" if len(suspects) > 1 else ""
-        message = f"this evidence is impossible{together}: {listing(map(question.finding_in_words, suspects))}"
-        raise DataError(message, place, "check the findings, or replace a probability of 0 in the model by a small one")
+        raise impossible_evidence(question, is_impossible, place) from None
 
     def finite_names(self, targets: Any, scalars_only: bool) -> Sequence[str]:
         nodes = self.network.nodes
@@ -141,11 +130,22 @@ class Queries:
         return self.exactly("the joint distribution", lambda case: case.joint(names), names, evidence)
 
     def most_probable(self, evidence: Data | None, targets: Any) -> dict[str, Any]:
-        def solve(case: Case) -> dict[str, Any]:
-            return case.most_probable(case.unknown(names) if targets is None else names, is_everything=targets is None)
+        def best_of(names: Sequence[str], given: Any, is_everything: bool = False) -> dict[str, Any]:
+            def solve(case: Case) -> dict[str, Any]:
+                return case.most_probable(case.unknown(names) if is_everything else names, is_everything)
 
-        names = self.finite_names(self._finite() if targets is None else targets, scalars_only=False)
-        return self.exactly("the most probable explanation", solve, names, evidence)
+            return self.exactly("the most probable explanation", solve, names, given)
+
+        if targets is not None:
+            return best_of(self.finite_names(targets, scalars_only=False), evidence)
+        best = best_of([name for name in self._finite() if name not in self._gates], evidence, is_everything=True)
+        return best | best_of(self._gates, [evidence, best]) if self._gates else best
+
+    @cached_property
+    def _gates(self) -> list[str]:
+        """The nodes that hold a noisy-OR's chance. It has too many values to list, but follows from the causes."""
+        gates = gates_of(self.network)
+        return [name for name in self._finite() if name in gates and not self.network.graph.out_degree(name)]
 
     def _finite(self) -> list[str]:
         return [name for name in self._everything if self.network.nodes[name].finite]
@@ -156,6 +156,25 @@ class Queries:
         return self.exactly(
             "mutual information", lambda case: _information(case, name, case.unknown(names)), [name, *names], evidence
         )
+
+
+def _sampled(question: Question, method: str, rng: np.random.Generator, note: str) -> Answer:
+    from hydedsl.inference import weighting
+
+    obstacle = None if method == "mcmc" else weighting.obstacle_to_weighting(question)
+    try:
+        if method == "weighting":
+            if obstacle:
+                raise obstacle
+            return weighting.by_weighting(question, rng, note, insist=True)
+        if method == "auto" and not obstacle:
+            try:
+                return weighting.by_weighting(question, rng, note, insist=False)
+            except weighting.Collapsed:
+                note += " The weights of independent draws collapsed."
+        return weighting.by_mcmc(question, rng, note)
+    except weighting.NoAgreement:
+        raise unmatched_evidence(question, partial(weighting.seems_impossible, rng=rng)) from None
 
 
 def _information(case: Case, target: str, names: Sequence[str]) -> pd.Series:

@@ -2,20 +2,24 @@
 
 import numbers
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hydedsl.data import Data, Observations, bind
 from hydedsl.errors import DataError, did_you_mean
-from hydedsl.evaluate.pieces import Piece, line_pieces
+from hydedsl.evaluate.expressions import Fixed
+from hydedsl.evaluate.pieces import Piece, by_node, line_pieces
 from hydedsl.inference.options import node_names
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Network, Node, Role, reachable
 from hydedsl.plan import Plan, make_plan
+
+if TYPE_CHECKING:
+    from hydedsl.inference.reuse import Kept
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,16 @@ class Question:
     """Cells that were set by force have a value among the observations, but no line.
 
     `soft` has for some nodes the codes or numbers that are weighted, and their weights. Any other has weight 0.
+    `kept` and `fixed` are what a posterior brings. If `may_lack_inputs`, a cell of a target that lacks one is NaN.
     """
 
     network: Network
     observations: Observations
     targets: Sequence[str]
     soft: Mapping[str, tuple[np.ndarray, np.ndarray]]
+    kept: "Kept | None" = None
+    fixed: Fixed = field(default_factory=dict)
+    may_lack_inputs: bool = False
 
     @cached_property
     def findings(self) -> list[str]:
@@ -47,7 +55,9 @@ class Question:
         cut = [name for name in nodes if self._is_cut(name) or name not in bearing]
         nodes |= {name: replace(nodes[name], lines=(), informed_by=()) for name in cut}
         network = Network(self.network.dimensions, nodes)
-        return make_plan(network, self.observations, requested=self.targets)
+        requested = () if self.may_lack_inputs else self.targets
+        given = self.kept.cells if self.kept else None
+        return make_plan(network, self.observations, requested=requested, given=given, fixed=self.fixed)
 
     def _is_cut(self, name: str) -> bool:
         lines = self.observations.lines
@@ -67,15 +77,18 @@ class Question:
     @cached_property
     def unknown(self) -> list[Piece]:
         """The unknown cells on which the evidence or a target depends."""
-        plan = self.plan
-        wanted = reachable(plan.network.graph.reverse(copy=False), [*self.targets, *self.soft])
+        plan, pending = self.plan, [*self.targets, *self.soft]
+        wanted, pieces = set(pending), by_node(plan.afterwards)
+        while pending:
+            pending += (parents := {name for piece in pieces.get(pending.pop(), ()) for name in piece.parents} - wanted)
+            wanted |= parents
         return [*plan.needed, *(piece for piece in plan.afterwards if piece.node.name in wanted)]
 
     def with_findings(self, names: Collection[str]) -> "Question":
         dropped = set(self.findings) - set(names)
         values = {name: array for name, array in self.observations.values.items() if name not in dropped}
         soft = {name: weights for name, weights in self.soft.items() if name in names}
-        return Question(self.network, replace(self.observations, values=values), (), soft)
+        return replace(self, observations=replace(self.observations, values=values), targets=(), soft=soft)
 
     def finding_in_words(self, name: str) -> str:
         node = self.network.nodes[name]
@@ -95,17 +108,25 @@ def value_text(node: Node, frame: Frame, value: Any) -> str:
 def ask(network: Network, targets: Any, evidence: Data | None, do: Data | None = None, soft: Any = None) -> Question:
     names = default_targets(network) if targets is None else node_names(network, targets, "targets")
     observations = bind(network, evidence, do=do)
-    if do is not None:
-        values, lines = dict(observations.values), dict(observations.lines)
-        for name, forced in forced_values(network, do, observations).items():
-            is_forced, seen = ~np.isnan(forced), values.get(name, forced)
-            if name in lines:
-                if (is_forced & ~np.isnan(seen) & (seen != forced)).any():
-                    raise DataError(f"the evidence gives `{name}` another value than `do` sets it to")
-                lines[name] = np.where(is_forced, -1, lines[name])
-            values[name] = np.where(is_forced, forced, seen)
-        observations = replace(observations, values=values, lines=lines)
+    observations = intervened(observations, forced_values(network, do, observations))
     return Question(network, observations, names, soft_evidence(network, observations.frame, soft))
+
+
+def intervened(observations: Observations, forced: Mapping[str, np.ndarray]) -> Observations:
+    """With the cells that `do` sets cut from their lines."""
+    lines = dict(observations.lines)
+    for name in forced.keys() & lines.keys():
+        if (abs(observations.values.get(name, np.nan) - forced[name]) > 0).any():
+            raise DataError(f"the evidence gives `{name}` another value than `do` sets it to")
+        lines[name] = np.where(np.isnan(forced[name]), lines[name], -1)
+    return (
+        replace(observations, values=overridden(observations.values, forced), lines=lines) if forced else observations
+    )
+
+
+def overridden(values: Mapping[str, np.ndarray], others: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The values, with the others in their place wherever those are not NaN."""
+    return {**values, **{name: np.where(np.isnan(a), values.get(name, np.nan), a) for name, a in others.items()}}
 
 
 def forced_values(network: Network, do: Data | None, observations: Observations) -> dict[str, np.ndarray]:

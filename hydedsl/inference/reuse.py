@@ -1,28 +1,33 @@
 """Carries a fit over to a frame that may have other labels: which draws are kept, and which reductions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from hydedsl.data import Observations, observations_on
-from hydedsl.errors import DataError
+from hydedsl.errors import DataError, InferenceError
 from hydedsl.evaluate.cells import pad, ramp
 from hydedsl.evaluate.expressions import Evaluator, Fixed, Scope
 from hydedsl.evaluate.pieces import cells_in, line_pieces
-from hydedsl.network.expressions import Lag, Over, Position, Reduce, Term, children, references, walk
+from hydedsl.network.expressions import Lag, Over, Position, Reduce, Ref, Term, children, references, walk
 from hydedsl.network.frame import codes_in
 from hydedsl.network.labels import label_text
-from hydedsl.network.network import reachable
+from hydedsl.network.network import Network, reachable
+from hydedsl.plan.needs import descendants
 from hydedsl.plan.settling import settle
 from hydedsl.results.stored import Fit
 
 
 @dataclass(frozen=True)
 class Reuse:
+    """`inherited` are the dimensions of which the new data says nothing, so that they are the fit's own."""
+
     fit: Fit
     observations: Observations
+    inherited: frozenset[str] = frozenset()
+    _codes: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @cached_property
     def is_same_data(self) -> bool:
@@ -49,14 +54,16 @@ class Reuse:
                 plate = [axis for place, axis in enumerate(node.axes) if place not in line.vector_axes]
                 rows.update([axis for axis in plate or node.axes if axis in counted][:1])
         roots = {name: network.dimensions[name].alias_of or name for name in counted}
-        return {name for name, root in roots.items() if root in map(roots.get, rows)}
+        return {name for name, root in roots.items() if root in map(roots.get, rows)} - self.inherited
 
     def _old_codes(self, dimension: str) -> np.ndarray:
         """Each label's code in the fit, or -1 if it is new. Counted rows are told apart by nothing but their data."""
         old, new = self.fit.frame, self.observations.frame
-        if dimension not in old.labels or (dimension in self._rows and not self.is_same_data):
-            return np.full(len(new.labels[dimension]), -1)
-        return codes_in(new.labels[dimension], old.labels[dimension])
+        if dimension not in self._codes:
+            is_new = dimension not in old.labels or (dimension in self._rows and not self.is_same_data)
+            labels = new.labels[dimension]
+            self._codes[dimension] = np.full(len(labels), -1) if is_new else codes_in(labels, old.labels[dimension])
+        return self._codes[dimension]
 
     def refuse_late_start(self) -> None:
         """A fitted series that lost its early steps would begin again from its `first` line, not carry on."""
@@ -83,20 +90,25 @@ class Reuse:
                 array = np.where(pad(codes, array.ndim - axis) >= 0, array.take(codes, axis), np.nan)
         return array
 
-    def kept_draws(self, redrawn: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The draws of the cells that the fit sampled, that are random here too and not masked as `redrawn`.
+    def affected_by(self, do: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Masks of the cells that are set by force, and of their descendants."""
+        forced = {name: ~np.isnan(array) for name, array in do.items()}
+        return descendants(self.fit.network, self.observations, forced) if do else {}
 
-        The other cells are NaN.
-        """
-        network, frame, kept = self.fit.network, self.observations.frame, {}
+    def kept_cells(self, redrawn: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Masks of the cells that the fit sampled, that are random here too and not masked as `redrawn`."""
+        kept = {}
         for name, sampled in self.fit.sampled.items():
-            node = network.nodes[name]
-            pieces = line_pieces(node, self.observations.lines[name]) if node.lines else ()
-            wanted = cells_in(piece for piece in pieces if piece.is_random) & ~redrawn.get(name, np.array(False))
-            if (mask := (self.carried(sampled, node.axes) > 0) & wanted).any():
-                draws = self.carried(self.fit.draws(node, frame), node.axes, front=1)
-                kept[name] = draws if mask.all() else np.where(mask, draws, np.nan)
-        return kept
+            node = self.fit.network.nodes[name]
+            if (mask := (self.carried(sampled, node.axes) > 0) & ~redrawn.get(name, np.array(False))).any():
+                pieces = line_pieces(node, self.observations.lines[name]) if node.lines else ()
+                kept[name] = mask & cells_in(piece for piece in pieces if piece.is_random)
+        return {name: mask for name, mask in kept.items() if mask.any()}
+
+    def kept_draws(self, redrawn: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The draws of those cells, with NaN in the others."""
+        kept = Kept(self, self.kept_cells(redrawn))
+        return {name: kept.draws(name, slice(None)) for name in kept.cells}
 
     def fixed_reductions(self) -> Fixed:
         """The fitted values of reductions of the data, such as `mean(x)`. A sum within each row is no such thing."""
@@ -115,6 +127,38 @@ class Reuse:
             if all(ref.node in constant for ref in references(term))
             and (rows.isdisjoint(free) or (not rows.isdisjoint(term.over) and _is_column_wise(self.fit, term, free)))
         }
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The `cells` that keep their draws. A node's are read when they are first needed."""
+
+    reuse: Reuse
+    cells: Mapping[str, np.ndarray]
+    _fitted: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def draws(self, name: str, which: slice | np.ndarray) -> np.ndarray:
+        """Some of a node's draws, on the new labels, with NaN in the cells that are not kept."""
+        fit, mask = self.reuse.fit, self.cells[name]
+        node = fit.network.nodes[name]
+        if name not in self._fitted:
+            self._fitted[name] = fit.draws(node, self.reuse.observations.frame)
+        draws = self.reuse.carried(self._fitted[name][which], node.axes, front=1)
+        return draws if mask.all() else np.where(mask, draws, np.nan)
+
+    def whole_draws(self, name: str, which: np.ndarray) -> np.ndarray:
+        """The same, where a kept cell that has no value cannot be drawn instead."""
+        draws = self.draws(name, which)
+        if (np.isnan(draws) & self.cells[name]).any():
+            message = f"some of the posterior's draws of `{name}` are blank, or have labels that this data lacks"
+            raise InferenceError(message, self.reuse.fit.network.nodes[name].span, "declare its labels in the model")
+        return draws
+
+
+def with_reduced_data(network: Network, observations: Observations, fixed: Fixed) -> dict[str, np.ndarray]:
+    """The values, with a blank `y` if only `mean(observed(y))` reads it, which keeps its fitted value."""
+    reduced = [network.nodes[ref.node] for term in fixed for ref in walk(term) if isinstance(ref, Ref) and ref.data]
+    return {node.name: np.full(observations.frame.shape(node), np.nan) for node in reduced} | dict(observations.values)
 
 
 def _is_column_wise(fit: Fit, term: Reduce, free: Sequence[str]) -> bool:

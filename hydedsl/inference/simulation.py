@@ -13,13 +13,13 @@ from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
 from hydedsl.inference.memory import require_room
-from hydedsl.inference.reuse import Reuse
+from hydedsl.inference.question import overridden
+from hydedsl.inference.reuse import Reuse, with_reduced_data
+from hydedsl.inference.scoring import given_seen_entries
 from hydedsl.network.distributions import FAMILIES
-from hydedsl.network.expressions import Ref, walk
 from hydedsl.network.laws import base_draw
 from hydedsl.network.network import Network, reachable
 from hydedsl.plan import Plan, make_plan
-from hydedsl.plan.needs import descendants
 from hydedsl.results.convergence import warn_of_lost_draws
 from hydedsl.results.stored import Fit
 from hydedsl.results.tree import Groups, tree_of
@@ -36,19 +36,14 @@ def simulate(
 ) -> xr.DataTree:
     observed = {name for name in observations.values if network.nodes[name].lines}
     reuse = Reuse(fit, observations) if fit else None
-    given, affected = _improper_cells(network, observations, observed), {}
+    given, affected = improper_cells(network, observations, observed), {}
     if reuse:
-        affected = descendants(network, observations, {name: ~np.isnan(a) for name, a in do.items()}) if do else {}
+        affected = reuse.affected_by(do)
         given |= reuse.kept_draws(redrawn=affected | dict.fromkeys(reuse.fit.values, np.array(True)))
     fixed = reuse.fixed_reductions() if reuse else {}
-    # New rows need no `y` for the sake of `mean(observed(y))`, which keeps its fitted value.
-    reduced = [network.nodes[ref.node] for term in fixed for ref in walk(term) if isinstance(ref, Ref) and ref.data]
-    inputs = {node.name: np.full(observations.frame.shape(node), np.nan) for node in reduced} | dict(
-        observations.values
-    )
-    for name, array in do.items():
-        arrays = given if network.nodes[name].lines else inputs
-        arrays[name] = np.where(np.isnan(array), arrays.get(name, np.nan), array)
+    forced_inputs = {name: array for name, array in do.items() if not network.nodes[name].lines}
+    inputs = overridden(with_reduced_data(network, observations, fixed), forced_inputs)
+    given = overridden(given, {name: array for name, array in do.items() if name not in forced_inputs})
     # As in `sample`, a blank row, or a step that the data skips, may lack its inputs too.
     with_blanks = {name for name in observed if 0 < np.isnan(observations.values[name]).mean() < 1}
     plan = make_plan(
@@ -85,14 +80,14 @@ def draw_the_rest(
     cells = {piece.node.name: piece.mask.size for piece in pieces}
     require_room(1.25 * draws * sum(cells.values()), cells, "ask for fewer draws, or select some of the posterior's")
     known = plan.known.values
-    evaluator = plan.known.given({name: np.where(np.isnan(known[name]), a, known[name]) for name, a in given.items()})
+    evaluator = plan.known.given(overridden(given, {name: known[name] for name in given}))
     choose = AtRandom(plan.frame, rng, plan.lacks_inputs)
-    fill(evaluator, in_order(pieces, plan.known), draws, choose)
+    fill(evaluator, in_order(pieces, plan.known), draws, given_seen_entries(choose, plan))
     warn_of_lost_draws(choose.lost)
     return evaluator
 
 
-def _improper_cells(network: Network, observations: Observations, observed: Collection[str]) -> dict[str, np.ndarray]:
+def improper_cells(network: Network, observations: Observations, observed: Collection[str]) -> dict[str, np.ndarray]:
     """The data of cells that cannot be drawn."""
     cells = {}
     for name in observed:

@@ -1,65 +1,93 @@
 """Answers from draws: by likelihood weighting, or by MCMC where the weights collapse."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from math import prod
 
 import numpy as np
 from scipy.special import logsumexp
 
-from hydedsl.errors import ConvergenceWarning
-from hydedsl.evaluate.chances import log_chances
-from hydedsl.evaluate.laws import resolve
+from hydedsl.errors import ConvergenceWarning, InferenceError
+from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.inference import sampling
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.options import Options
 from hydedsl.inference.question import Question, weights_at
+from hydedsl.inference.scoring import Scorer, partly_seen, with_whole_vectors
 from hydedsl.inference.simulation import draw_the_rest
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw, leaves
 from hydedsl.results.answer import Answer
 from hydedsl.results.estimates import estimate
-from hydedsl.results.stored import read_fit
+from hydedsl.results.stored import Fit, read_fit
 
 DRAWS = 20_000
-_ENOUGH, _LEAST = 10_000, 400  # Effective draws.
-_MOST_DRAWS, _MOST_NUMBERS, _NUMBERS_AT_ONCE = 1_000_000, 10**8, 2**24
-_CHAINS, _DRAWS_A_CHAIN = 4, 2500
+ENOUGH, LEAST = 10_000, 400  # Effective draws.
+MOST_DRAWS, _MOST_NUMBERS, _NUMBERS_AT_ONCE = 1_000_000, 10**8, 2**24
+CHAINS, _DRAWS_A_CHAIN = 4, 2500
 
 
 class Collapsed(Exception):
     """Nearly all the weight is on a few draws, or none has any."""
 
 
-def can_be_drawn(question: Question) -> bool:
-    draws = [base_draw(leaf) for piece in question.unknown for leaf in leaves(piece.law)]
-    return all(FAMILIES[draw.family].proper for draw in draws if draw)
+class NoAgreement(Collapsed):
+    """Nothing was found that agrees with the evidence."""
+
+
+def obstacle_to_weighting(question: Question) -> InferenceError | None:
+    """Why the unknown cells cannot be drawn, parents first, if they cannot."""
+    vectors = partly_seen(question.plan)
+    for piece in with_whole_vectors(question.plan, question.unknown):
+        for draw in filter(None, map(base_draw, leaves(piece.law))):
+            if not FAMILIES[draw.family].proper:
+                why = f"{draw.family} is not a proper distribution"
+            elif piece in vectors and draw.family != "MvNormal":
+                why = f"only some entries of its {draw.family} are given"
+            else:
+                continue
+            message = f"weighting cannot draw `{piece.node.name}`, because {why}"
+            return InferenceError(message, piece.law.span, 'leave `method` out, or use "mcmc"')
+    return None
+
+
+def _weighted_draws(question: Question, count: int, rng: np.random.Generator) -> Iterator[tuple[Evaluator, np.ndarray]]:
+    """Batch after batch, with the logarithms of their weights."""
+    plan, score = question.plan, Scorer()
+    pieces = with_whole_vectors(plan, question.unknown)
+    while True:
+        evaluator = draw_the_rest(plan, pieces, {}, count, rng)
+        logs = _soft_logs(question, evaluator.values) + np.zeros(count)
+        for piece in plan.observed:
+            chances = np.broadcast_to(score(evaluator, piece, count), (count, *piece.cells.shape))
+            logs += np.fmax(chances, -np.inf).reshape(count, -1).sum(axis=1)
+        yield evaluator, logs
+
+
+def _batch_and_budget(question: Question) -> tuple[int, int]:
+    cells = sum(piece.mask.size for piece in (*question.unknown, *question.plan.observed)) or 1
+    return min(DRAWS, max(1, _NUMBERS_AT_ONCE // cells)), min(MOST_DRAWS, max(DRAWS, _MOST_NUMBERS // cells))
 
 
 def by_weighting(question: Question, rng: np.random.Generator, note: str, insist: bool) -> Answer:
     """Draws until the answer is good, or the budget is spent. Unless it must `insist`, it gives up on a collapse."""
-    plan = question.plan
-    cells = sum(piece.mask.size for piece in (*question.unknown, *plan.observed)) or 1
-    batch = min(DRAWS, max(1, _NUMBERS_AT_ONCE // cells))
-    budget = min(_MOST_DRAWS, max(DRAWS, _MOST_NUMBERS // cells))
-    sizes = {name: prod(plan.frame.shape(plan.network.nodes[name])) for name in question.targets}
+    plan, (batch, budget) = question.plan, _batch_and_budget(question)
+    shapes = {name: plan.frame.shape(plan.network.nodes[name]) for name in question.targets}
+    sizes = {name: prod(shape) for name, shape in shapes.items()}
     require_room(4 * budget * sum(sizes.values()), sizes, "ask for fewer targets")
     parts, logs, effective = [], np.zeros(0), 0.0
-    while len(logs) < DRAWS or (effective < _ENOUGH and len(logs) < budget):
-        evaluator = draw_the_rest(plan, question.unknown, {}, batch, rng)
-        weights = _soft_logs(question, evaluator.values) + np.zeros(batch)
-        for piece in plan.observed:
-            site, value = piece.site(batch), piece.cells.read(plan.known.values[piece.node.name])[None]
-            chances = np.broadcast_to(log_chances(site, resolve(evaluator, site), value), site.shape)
-            weights += np.fmax(chances, -np.inf).reshape(batch, -1).sum(axis=1)
-        shapes = {name: (batch, *plan.frame.shape(plan.network.nodes[name])) for name in question.targets}
-        parts.append({name: np.broadcast_to(evaluator.values[name], shape) for name, shape in shapes.items()})
+    for evaluator, weights in _weighted_draws(question, batch, rng):
+        parts.append({name: np.broadcast_to(evaluator.values[name], (batch, *shape)) for name, shape in shapes.items()})
         logs = np.concatenate([logs, weights])
         effective = np.exp(2 * logsumexp(logs) - logsumexp(2 * logs)) if logs.max() > -np.inf else 0.0
-        if not insist and effective and effective * budget / len(logs) < _LEAST / 4:
+        is_hopeless = not insist and effective and effective * budget / len(logs) < LEAST / 4
+        if is_hopeless or (len(logs) >= DRAWS and (effective >= ENOUGH or len(logs) >= budget)):
             break
-    if effective < _LEAST:
-        if not insist or not effective:
+    if not effective:
+        raise NoAgreement
+    if effective < LEAST:
+        if not insist:
             raise Collapsed
         message = f'Of {len(logs):,} weighted draws only {effective:.0f} count. Use `method="mcmc"`.'
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -69,21 +97,43 @@ def by_weighting(question: Question, rng: np.random.Generator, note: str, insist
     return estimate(plan, draws, logs, None, rng, "weighting", log_evidence, note)
 
 
-def by_mcmc(question: Question, rng: np.random.Generator, note: str) -> Answer:
-    plan = question.plan
-    keep = [name for name in (*question.targets, *question.soft) if name not in plan.settled]
-    options = Options(_DRAWS_A_CHAIN, None, _CHAINS, None, "auto", None, None)
-    fit = read_fit(plan.network, sampling.sample(plan, options, keep or None, {}, rng, source=""))
+def chains_for(question: Question, options: Options, rng: np.random.Generator) -> tuple[dict[str, np.ndarray], Fit]:
+    """The draws of the targets and of the nodes with soft evidence, chain after chain."""
+    plan, names = question.plan, (*question.targets, *question.soft)
+    keep = [name for name in names if name not in plan.settled]
+    try:
+        fit = read_fit(plan.network, sampling.sample(plan, options, keep or None, {}, rng, source=""))
+    except InferenceError as failure:
+        if failure.diagnostics[0].message.startswith("no starting point"):
+            raise NoAgreement from None
+        raise
     values = {**plan.known.values, **{name: fit.draws(plan.network.nodes[name], plan.frame) for name in keep}}
-    count = prod(fit.layout)
-    draws = {
-        name: np.broadcast_to(values[name], (count, *plan.frame.shape(plan.network.nodes[name])))
-        for name in question.targets
-    }
-    logs = _soft_logs(question, values) + np.zeros(count)
+    shapes = {name: (prod(fit.layout), *plan.frame.shape(plan.network.nodes[name])) for name in names}
+    return {name: np.broadcast_to(values[name], shape) for name, shape in shapes.items()}, fit
+
+
+def by_mcmc(question: Question, rng: np.random.Generator, note: str) -> Answer:
+    values, fit = chains_for(question, Options(_DRAWS_A_CHAIN, None, CHAINS, None, "auto", None, None), rng)
+    logs = _soft_logs(question, values) + np.zeros(prod(fit.layout))
     if logs.max() == -np.inf:
-        raise Collapsed
-    return estimate(plan, draws, logs, fit.layout[0], rng, "mcmc", None, f"{note} {fit.tree.attrs['verdict']}".strip())
+        raise NoAgreement
+    draws, note = {name: values[name] for name in question.targets}, f"{note} {fit.tree.attrs['verdict']}".strip()
+    return estimate(question.plan, draws, logs, fit.layout[0], rng, "mcmc", None, note)
+
+
+def seems_impossible(question: Question, rng: np.random.Generator) -> bool:
+    """Whether no draw agrees with the evidence, and no chain can start either."""
+    if not obstacle_to_weighting(question):
+        _, logs = next(_weighted_draws(question, _batch_and_budget(question)[0], rng))
+        if logs.max() > -np.inf:
+            return False
+    try:
+        # With fewer findings a chain may fail in other ways, but only after it has started.
+        with warnings.catch_warnings(action="ignore"), suppress(InferenceError):
+            chains_for(question, Options(4, 0, 1, 1, "auto", None, False), rng)
+    except NoAgreement:
+        return True
+    return False
 
 
 def _soft_logs(question: Question, values: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -1,14 +1,15 @@
 """The answer to a query."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.core.internals import SingleBlockManager
 
-from hydedsl.errors import InferenceError, did_you_mean
+from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Node
@@ -81,6 +82,18 @@ class Answer(Mapping[str, Marginal]):
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def improved_by(self, exact: "Answer") -> "Answer":
+        """A sampled answer with the exact one in its place for some of the targets, whose error is then 0."""
+        found = {name: exact[name] for name in exact}
+        errors = {name: 0 * (each[["mean"]] if each.axes[-1].equals(MOMENTS) else each) for name, each in found.items()}
+        return replace(
+            self,
+            compute=ChainMap(found, self).__getitem__,  # type: ignore[arg-type]
+            log_evidence=exact.log_evidence,
+            error={**(self.error or {}), **errors},
+            note=f"{self.note} All the same, it is exact for {listing(f'`{name}`' for name in exact)}.",
+        )
 
     def __reduce__(self) -> tuple:
         rest = self.method, self.exact, self.log_evidence, self.error, self.draws, self.note

@@ -66,16 +66,7 @@ class Case:
         self, roles: np.ndarray, names: Collection[str] = (), probe: Factors = NO_FACTORS, task: int = MARGINALS
     ) -> tuple[Solution, Any, float | None]:
         """The solution, whose beliefs start with those of `probe` or else of the Gaussians; those; the log evidence."""
-        system, extras, gaussians, log_scale = self.system, self.extras, None, self.log_scale
-        if system.rows:
-            from hydedsl.inference.exact.gaussian import Gaussians
-
-            ids = [
-                system.variables.ids[n] for n in names if n in system.variables.ids and n not in system.variables.states
-            ]
-            wanted = np.concatenate([np.zeros(0, np.int64), *ids], axis=None)
-            gaussians = Gaussians(system.rows, system.variables.continuous, system.graph.sizes, wanted[wanted >= 0])
-            extras, log_scale = joined(gaussians.factors, extras), log_scale + gaussians.log_scale
+        system, (extras, gaussians, log_scale) = self.system, self._with_gaussians(names)
         solution = system.graph.solve(self.found, roles, extras if probe is NO_FACTORS else joined(probe, extras), task)
         if not (log_evidence := solution.log_evidence.item()) > -np.inf:
             raise Impossible
@@ -84,6 +75,22 @@ class Case:
             gaussians,
             None if system.log_scale is None else float(log_evidence + log_scale + system.log_scale),
         )
+
+    def _with_gaussians(self, names: Collection[str]) -> tuple[Factors, Any, float]:
+        """The extra factors, those of the Gaussian part first; that part, solved for these nodes; the scale."""
+        system, variables = self.system, self.system.variables
+        if not system.rows:
+            return self.extras, None, self.log_scale
+        from hydedsl.inference.exact.gaussian import Gaussians
+
+        ids = [variables.ids[name] for name in names if name in variables.ids and name not in variables.states]
+        wanted = np.concatenate([np.zeros(0, np.int64), *ids], axis=None)
+        gaussians = Gaussians(system.rows, variables.continuous, system.graph.sizes, wanted[wanted >= 0])
+        return joined(gaussians.factors, self.extras), gaussians, self.log_scale + gaussians.log_scale
+
+    def _relevant(self, factors: Factors, roles: np.ndarray) -> np.ndarray:
+        is_wanted = (roles & (WANTED | MAXIMISED) > 0) | (self.found[:, 0] >= 0)
+        return relevant_factors(factors, is_wanted, roles & FORCED > 0)
 
     def is_possible(self) -> bool:
         try:
@@ -113,8 +120,7 @@ class Case:
         if self.system.rows:
             raise OutOfReach("it has latent continuous nodes")
         factors = joined(graph.factors, self.extras)
-        is_wanted = (roles & WANTED > 0) | (self.found[:, 0] >= 0)
-        used = relevant_factors(factors, is_wanted, roles & FORCED > 0)
+        used = self._relevant(factors, roles)
         logs, change = propagate(50 * len(factors.values), graph.first, tuple(factors), used, self.found[:, 0].copy())
         if change == np.inf:
             raise Impossible
@@ -147,7 +153,7 @@ class Case:
             # A node that follows from those maximised can be maximised too, which keeps a good order of elimination.
             hidden = [name for name in self.system.variables.states if "\n" in name and name not in self.system.drawn]
             roles |= self._with_role(hidden if not self.system.drawn else (), MAXIMISED)
-        best = Marginals(self.system, names, roles, self._solve(roles, task=MAXIMUM)[0].marginals[:, 0])
+        best = Marginals(self.system, names, roles, self._best(roles))
         found = {name: best(name) for name in names}
         return {
             name: each.idxmax(axis=1).rename(name)
@@ -155,6 +161,20 @@ class Case:
             else each.index.tolist()[each.argmax()]
             for name, each in found.items()
         }
+
+    def _best(self, roles: np.ndarray) -> np.ndarray:
+        try:
+            return self._solve(roles, task=MAXIMUM)[0].marginals[:, 0]
+        except OutOfReach:
+            graph, found, maximised = self.system.graph, self.found[:, 0], roles & MAXIMISED > 0
+            if (maximised | (found >= 0)).all():
+                raise
+        from hydedsl.inference.exact.search import as_marginals, best_states
+
+        factors = joined(graph.factors, self._with_gaussians(())[0])
+        if (best := best_states(graph, factors, self._relevant(factors, roles), found, maximised)) is None:
+            raise Impossible
+        return as_marginals(best, graph, found, roles & WANTED > 0)
 
 
 def case_of(system: System, found: np.ndarray | None = None) -> Case:

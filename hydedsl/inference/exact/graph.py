@@ -20,7 +20,11 @@ _arenas = threading.local()
 
 
 class OutOfReach(Exception):
-    """There is no exact answer to be had. The message says why."""
+    """There is no exact answer to be had. The message says why, and `node` names the one in the way, if one is."""
+
+    def __init__(self, reason: str, node: str | None = None) -> None:
+        super().__init__(reason)
+        self.node = node
 
 
 class Block(NamedTuple):
@@ -60,6 +64,13 @@ def joined(first: Factors, second: Factors) -> Factors:
     starts = np.concatenate([first.starts, second.starts[1:] + first.starts[-1]])
     shifted = second._replace(offsets=second.offsets + len(first.values))
     return Factors(starts, *(np.concatenate(pair) for pair in zip(first[1:], shifted[1:], strict=True)))
+
+
+def table_of(factors: Factors, factor: int, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A factor's members, and a view of its table with an axis for each."""
+    scope = slice(*factors.starts[factor : factor + 2])
+    members, values = factors.members[scope], factors.values[factors.offsets[factor] :]
+    return members, np.lib.stride_tricks.as_strided(values, sizes[members], 8 * factors.strides[scope])
 
 
 NO_FACTORS = pack([])
@@ -119,12 +130,8 @@ class FactorGraph:
         is_shared = np.bincount(np.unique(factors.offsets, return_inverse=True)[1]).max() > 1
         if is_shared or len(factors.child) > 20_000:
             return _NO_SUPPORTS
-        for factor, offset in enumerate(factors.offsets):
-            scope = slice(*factors.starts[factor : factor + 2])
-            members = factors.members[scope]
-            view = np.lib.stride_tricks.as_strided(
-                factors.values[offset:], self.sizes[members], 8 * factors.strides[scope]
-            )
+        for factor in range(len(factors.child)):
+            members, view = table_of(factors, factor, self.sizes)
             rows.append(np.zeros(0, np.int32) if view.all() else (np.argwhere(view) + self.first[members]).ravel())
         return Supports(np.cumsum([0, *map(len, rows)]), np.concatenate(rows).astype(np.int32))
 

@@ -43,7 +43,7 @@ def rows_of(known: Evaluator, variables: Variables, piece: Piece) -> Rows:
     trials, parents = columns.combinations, len(columns.continuous)
     cells, length = columns.cells, prod(piece.cells.event)
     if trials * (parents + length) * cells * length > MOST_TABULATED:
-        raise OutOfReach(f"`{name}` has too many parents")
+        raise OutOfReach(f"`{name}` has too many parents", name)
     *states, probe = grid([*columns.states, np.arange(parents + 1)])
     values = dict(zip(columns.discrete, states, strict=True))
     values |= {place: _STEP * (probe == number) for number, place in enumerate(columns.continuous, 1)}
@@ -55,7 +55,7 @@ def rows_of(known: Evaluator, variables: Variables, piece: Piece) -> Rows:
     factor = factor.reshape(trials, cells, length, length)
     sd = np.diagonal(factor, axis1=-2, axis2=-1)
     if not (sd >= 0).all() or not np.isfinite(mean).all():
-        raise OutOfReach(f"the parameters of `{name}` are not valid for all values of its parents")
+        raise OutOfReach(f"the parameters of `{name}` are not valid for all values of its parents", name)
     # This turns a vector's entries into what each adds to those before it.
     unmix = sd[..., None] * FUNCTIONS["inv"](factor) if length > 1 else np.ones_like(factor)
 
@@ -91,9 +91,9 @@ def _require_linear(law: Law, name: str, smooth: set[str]) -> None:
         case Draw("Normal" | "MvNormal" | "Flat", parameters):
             parts = [(expr, int(key == "mu")) for key, expr in parameters]
         case _:
-            raise OutOfReach(f"`{name}` is latent or has a latent continuous parent, and is not Normal")
+            raise OutOfReach(f"`{name}` is latent or has a latent continuous parent, and is not Normal", name)
     if any(degree(expr, is_unknown) > most for expr, most in parts):
-        raise OutOfReach(f"`{name}` is not linear in its latent continuous parents")
+        raise OutOfReach(f"`{name}` is not linear in its latent continuous parents", name)
 
 
 def _moments(branch: Branch, is_vector: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -164,14 +164,19 @@ def _substituted(term: Any, old: Expr, new: Expr) -> Any:
     return new if term == old else with_children(term, lambda child: _substituted(child, old, new))
 
 
-def with_gates_inlined(network: Network) -> Network:
-    """Where `p = noisy_or(...)` is a node of its own, its readers get the expression, which they can split."""
-    gates = {
+def gates_of(network: Network) -> dict[str, Expr]:
+    """The nodes such as `p = noisy_or(...)`, and their expressions."""
+    return {
         name: law.value
         for name, node in network.nodes.items()
         if len(node.lines) == 1 and isinstance(law := node.lines[0].law, Point) and not node.lines[0].vector_axes
         if any(isinstance(term, Apply) and term.function == "noisy_or" for term in walk(law))
     }
+
+
+def with_gates_inlined(network: Network) -> Network:
+    """Where `p = noisy_or(...)` is a node of its own, its readers get the expression, which they can split."""
+    gates = gates_of(network)
 
     def inlined(term: Any) -> Any:
         is_gate = isinstance(term, Ref) and term.node in gates and not term.data

@@ -136,18 +136,19 @@ class _Tabulator:
         elif not (columns := self._columns(piece)).combinations:
             return False
         else:
-            found = np.concatenate([_outcomes(piece, branch) for branch in self._tried(piece, columns)[1]], axis=None)
+            found = np.concatenate([outcomes(piece, branch) for branch in self._tried(piece, columns)[1]], axis=None)
         before = len(states[node.name])
         states[node.name] = np.union1d(states[node.name], found[~np.isnan(found)])
         if len(states[node.name]) > _MOST_STATES:
-            raise OutOfReach(f"`{_owner(piece)}` can take more than {_MOST_STATES:,} values")
+            raise OutOfReach(f"`{_owner(piece)}` can take more than {_MOST_STATES:,} values", _owner(piece))
         return len(states[node.name]) > before
 
     def _tried(self, piece: Piece, columns: Columns, *more: np.ndarray) -> tuple[Site, list[Branch], list[np.ndarray]]:
         """The piece's law in each combination of its parents' states, and of `more` axes, whose values are given."""
         count = columns.combinations * prod(map(len, more))
         if count * columns.cells > MOST_TABULATED:
-            raise OutOfReach(f"the table of `{_owner(piece)}` would have {float(count * columns.cells):.2g} entries")
+            name, entries = _owner(piece), float(count * columns.cells)
+            raise OutOfReach(f"the table of `{name}` would have {entries:.2g} entries", name)
         values = grid([*columns.states, *more])
         site = piece.site(draws=count)
         evaluator = columns.evaluator(dict(zip(columns.discrete, values, strict=False)), count)
@@ -230,13 +231,20 @@ def _owner(piece: Piece) -> str:
     return piece.node.name.partition("\n")[0]
 
 
-def _outcomes(piece: Piece, branch: Branch) -> np.ndarray:
-    if not isinstance(branch.outcome, Distribution):
-        return branch.outcome if branch.taken is None else np.where(branch.taken > 0, branch.outcome, np.nan)
-    lower, upper = branch.outcome.bounds()
-    least, most = np.fmin.reduce(np.ceil(lower), axis=None), np.fmax.reduce(np.floor(upper), axis=None)
-    if piece.event_axes or not branch.outcome.family.discrete or not most - least < _MOST_STATES:
-        raise OutOfReach(f"`{_owner(piece)}` is latent, and does not have a short list of values")
+def outcomes(piece: Piece, branch: Branch) -> np.ndarray:
+    """The values that one branch of a discrete piece can give, in any of its cells."""
+    law, name = branch.outcome, _owner(piece)
+    if not isinstance(law, Distribution):
+        return law if branch.taken is None else np.where(branch.taken > 0, law, np.nan)
+    lower, upper = law.bounds()
+    ends = [np.ceil(lower), np.floor(upper)]
+    if censoring := law.censoring:
+        if any((bound % 1 > 0).any() for bound in (censoring.lower, censoring.upper) if bound is not None):
+            raise OutOfReach(f"`{name}` is a count that is censored between whole numbers", name)
+        ends = [np.clip(end, censoring.lower, censoring.upper) for end in ends]
+    least, most = np.fmin.reduce(ends[0], axis=None), np.fmax.reduce(ends[1], axis=None)
+    if piece.event_axes or not law.family.discrete or not most - least < _MOST_STATES:
+        raise OutOfReach(f"`{name}` is latent, and does not have a short list of values", name)
     return np.arange(least, most + 1)
 
 
