@@ -123,9 +123,13 @@ class Algebra(Builder):
         if is_const(adjoint) or _is_finite(factor):
             return self.mul(adjoint, factor)
         if not factor.loops and (adjoint.loops or adjoint.scope is not factor.scope):
-            # Mended once, outside the loop: 0 times a huge number is 0, and anything else is as useless as NaN.
-            return self.mul(adjoint, self.select(self.compare("lt", self.abs(factor), inf), factor, _HUGE))
+            return self.mul(adjoint, self.mended(factor))  # Once, outside the loop.
         return self.make("scale", (adjoint, factor), Kind.FLOAT)
+
+    def mended(self, factor: Value) -> Value:
+        """Huge where it is not finite: 0 times that is 0, and any other product is as useless as NaN."""
+        factor = self.real(factor)
+        return factor if _is_finite(factor) else self.select(self.compare("lt", self.abs(factor), inf), factor, _HUGE)
 
     def maximum(self, a: Operand, b: Operand) -> Value:
         return self.apply("max", a, b)

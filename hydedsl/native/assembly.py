@@ -140,6 +140,11 @@ class Function:
             self.emit(f"insertelement {kind} poison, {scalar}, i32 0", scalar.element, lanes), [0] * lanes
         )
 
+    def first_lanes(self, count: Register, lanes: int) -> Register:
+        """True in that many lanes."""
+        ramp = constant_vector(range(lanes), "i32") if lanes > 1 else literal(0, "i32")
+        return self.binary("icmp slt", ramp, self.splat(self.convert("trunc", count, "i32"), lanes))
+
     def label(self) -> str:
         return f"b{next(self._numbers)}"
 
@@ -181,12 +186,31 @@ class Function:
         yield index.current
         index.following = self.binary("add nuw nsw", index.current, literal(step, "i64"))
         self.branch(head, self.binary("icmp slt", index.following, stop), after)
+        self._join(place, before, [index, *phis])
+        self.enter(after)
+
+    @contextmanager
+    def span(self, start: Register, stop: Register, step: int = 1, phis: Sequence[Phi] = ()) -> Iterator[Register]:
+        """A loop that may not run at all. Afterwards, the results are the `current` of its phis."""
+        index = self.phi(start)
+        before, head, body, after = self.block, self.label(), self.label(), self.label()
+        self.branch(head)
+        self.enter(head)
+        place = len(self.lines)
+        self.branch(body, self.binary("icmp slt", index.current, stop), after)
+        self.enter(body)
+        yield index.current
+        index.following = self.binary("add nsw", index.current, literal(step, "i64"))
+        self.branch(head)
+        self._join(place, before, [index, *phis])
+        self.enter(after)
+
+    def _join(self, place: int, before: str, phis: Sequence[Phi]) -> None:
         self.lines[place:place] = [
             f"{phi.current.name} = phi {phi.current.type} [{phi.initial.name}, %{before}], "
             f"[{phi.following.name}, %{self.block}]"
-            for phi in (index, *phis)
+            for phi in phis
         ]
-        self.enter(after)
 
 
 def constant_vector(numbers: Sequence[int], element: str) -> Register:

@@ -1,6 +1,7 @@
 """Makes values and buffers, each only once, so that what a density and its gradient share is computed once."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -13,6 +14,7 @@ from hydedsl.native.ir import (
     Loop,
     Loops,
     Recurrence,
+    Routine,
     Value,
     Write,
     innermost,
@@ -92,10 +94,24 @@ class Builder:
         key = (size, kind, phases)
         if shared and key in self._buffers:
             return self._buffers[key]
-        scope = innermost(*(part.scope for phase in phases for write in phase for part in (write.address, write.value)))
-        reachable = tuple(tuple(self.reachable_write(write, scope) for write in phase) for phase in phases)
-        buffer = Buffer(size, kind, reachable, scope)
+        buffer = self._filled(size, kind, phases, _scope_of(write for phase in phases for write in phase))
         return self._buffers.setdefault(key, buffer) if shared else buffer
+
+    def _filled(self, size: int, kind: Kind, phases: Iterable[Iterable[Write]], scope: Recurrence | None) -> Buffer:
+        reachable = tuple(tuple(self.reachable_write(write, scope) for write in phase) for phase in phases)
+        return Buffer(size, kind, reachable, scope)
+
+    def outcome(self, routine: Routine, writes: tuple[Write, ...]) -> Buffer:
+        """What a routine leaves in its first window, whose blank buffer these writes fill beforehand."""
+        target, *others = routine.windows
+        key = (replace(routine, windows=tuple(others)), target[1:], writes)
+        if key not in self._buffers:
+            # Within a recurrence, it is filled afresh before each run.
+            scope = innermost(_scope_of(writes), *(window.buffer.scope for window in others))
+            changed = self._filled(target.buffer.size, Kind.FLOAT, [writes], scope)
+            routine = replace(routine, windows=(target._replace(buffer=changed), *others))
+            self._buffers[key] = Buffer(changed.size, Kind.FLOAT, scope=scope, outcome_of=(routine, changed))
+        return self._buffers[key]
 
     def reachable_write(self, write: Write, scope: Recurrence | None) -> Write:
         address, value = (self.reachable(part, write.loops, scope) for part in (write.address, write.value))
@@ -160,6 +176,10 @@ class Builder:
         if not all(_everywhere(np.diff(entries, axis=axis), np.array(step)) for axis, step in enumerate(strides)):
             return None
         return self.linear(corner, zip(strides, map(self.index, loops), strict=True))
+
+
+def _scope_of(writes: Iterable[Write]) -> Recurrence | None:
+    return innermost(*(part.scope for write in writes for part in (write.address, write.value)))
 
 
 def _everywhere(entries: np.ndarray, expected: np.ndarray) -> bool:

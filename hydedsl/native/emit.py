@@ -14,7 +14,8 @@ import numpy as np
 from hydedsl.native.algebra import NEUTRAL
 from hydedsl.native.assembly import Function, Module, Phi, Register, constant_vector, literal, pointer
 from hydedsl.native.instructions import compute, linear, operate
-from hydedsl.native.ir import PADDING, Buffer, Kind, Loop, Value, linear_terms
+from hydedsl.native.ir import PADDING, Buffer, Kind, Loop, Routine, Value, linear_terms
+from hydedsl.native.routines import routine_address
 from hydedsl.native.schedule import Nest, Step, Store, Sweep, schedule
 from hydedsl.native.scratch import Scratch
 
@@ -90,6 +91,18 @@ class _Emitter:
                     self._nest(step)
                 case Sweep(recurrence) if recurrence.steps:
                     self._sweep(step)
+                case Routine():
+                    self._routine(step)
+
+    def _routine(self, routine: Routine) -> None:
+        code, whole = self.code, partial(literal, element="i64")
+        with ExitStack() as loops:
+            indices = {axis: loops.enter_context(code.loop(whole(n))) for axis, n in enumerate(routine.stack) if n > 1}
+            args = list(map(whole, routine.lengths))
+            for buffer, start, strides, *steps in routine.windows:
+                place = linear(code, whole(start), [(strides[axis], index) for axis, index in indices.items()])
+                args += [code.offset(self.base(buffer), "double", place), *map(whole, steps)]
+            code.run(pointer(routine_address(routine.name, routine.lanes)).name, args)
 
     def _sweep(self, sweep: Sweep) -> None:
         carries = sweep.recurrence.carries
@@ -147,11 +160,8 @@ class _Body:
         assert self._inner
         self.indices[self._inner] = index
         if self._inner.length % self.lanes:
-            left = self._code.convert(
-                "trunc", self._code.binary("sub", literal(self._inner.length, "i64"), index), "i32"
-            )
-            ramp = constant_vector(range(self.lanes), "i32")
-            self._live = self._code.binary("icmp slt", ramp, self._code.splat(left, self.lanes))
+            left = self._code.binary("sub", literal(self._inner.length, "i64"), index)
+            self._live = self._code.first_lanes(left, self.lanes)
 
     def run(self, nest: Nest, totals: dict[Store, Phi]) -> None:
         for value in nest.values:

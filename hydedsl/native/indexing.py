@@ -79,6 +79,12 @@ def along(axis: int, index: Index) -> list[Index]:
     return [*[slice(None)] * axis, index]
 
 
+def diagonal(tensors: Tensors, source: Operand, axes: tuple[int, int], offset: int = 0) -> Tensor:
+    others = [axis for axis in range(len(source.shape)) if axis not in axes]
+    rows, columns = np.nonzero(np.eye(source.shape[axes[0]], source.shape[axes[1]], offset))
+    return take(tensors, tensors.shuffle(source, [*others, *axes]), [*along(len(others), rows), columns])
+
+
 def join(tensors: Tensors, parts: Sequence[Operand], axis: int) -> Tensor:
     ends = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
     shape = parts[0].shape

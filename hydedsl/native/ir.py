@@ -69,7 +69,7 @@ class Buffer:
     phases: tuple[tuple[Write, ...], ...] = ()
     scope: Recurrence | None = None
     data: np.ndarray | None = None  # A constant's contents, with padding.
-    outcome_of: tuple[Recurrence, Buffer] | None = None  # That buffer, once the recurrence has run.
+    outcome_of: tuple[Recurrence | Routine, Buffer] | None = None  # That buffer, once the other has run.
 
 
 @dataclass(eq=False, slots=True)
@@ -90,6 +90,31 @@ class Recurrence:
     scope: Recurrence | None
     carries: list[Carry] = field(default_factory=list)
     writes: list[tuple[Buffer, Write]] = field(default_factory=list)
+
+
+class Window(NamedTuple):
+    """Where a routine finds a matrix in each of its calls: at `start`, plus `strides` along the stack."""
+
+    buffer: Buffer
+    start: int
+    strides: tuple[int, ...]
+    row_step: int
+    column_step: int
+
+
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """One of `routines`, called for each index of `stack`. It changes the buffer of its first window."""
+
+    name: str
+    lanes: int
+    lengths: tuple[int, int, int]
+    stack: tuple[int, ...]
+    windows: tuple[Window, ...]
+
+    @property
+    def scope(self) -> Recurrence | None:
+        return self.windows[0].buffer.scope
 
 
 @dataclass(frozen=True, eq=False)

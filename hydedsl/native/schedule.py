@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from hydedsl.native.ir import Buffer, Loops, Recurrence, Value, Write
+from hydedsl.native.ir import Buffer, Loops, Recurrence, Routine, Value, Write
 
 
 @dataclass(eq=False)
@@ -37,8 +37,8 @@ class Sweep:
     body: list[Step]
 
 
-type Step = Value | Nest | Sweep
-type _Item = Value | Buffer | Store | Recurrence
+type Step = Value | Nest | Sweep | Routine
+type _Item = Value | Buffer | Store | Recurrence | Routine
 
 
 def schedule(results: Iterable[Value | Buffer]) -> list[Step]:
@@ -82,8 +82,10 @@ class _Block:
                 return (*item.args, item.detail) if item.op == "load" else item.args
             case Store():
                 return (item.write.address, item.write.value, *item.after)
-            case Buffer(outcome_of=(recurrence, _)):
-                return (recurrence,)
+            case Buffer(outcome_of=(cause, _)):
+                return (cause,)
+            case Routine():
+                return [window.buffer for window in item.windows]
             case Buffer():
                 stores: list[Store] = []
                 for phase in item.phases:
@@ -122,7 +124,7 @@ class _Block:
 
     def _add(self, item: _Item) -> None:
         match item:
-            case Value(loops=()):
+            case Value(loops=()) | Routine():
                 self.steps.append(item)
             case Store():
                 self.add_nest(item.write.loops, [item])

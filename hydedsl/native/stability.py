@@ -14,49 +14,58 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.variable import TensorConstant
+
+from hydedsl.native.factors import is_lower, known_factor, scaled_product
+from hydedsl.native.patterns import parts
 
 type Rule = Callable[[Any], Any]
 """Gives a stable form, or None if it knows of none."""
 
 # They move entries about or pass them on, so a logarithm can as well be taken before.
 _VIEWS = {"DimShuffle", "Subtensor", "AdvancedSubtensor", "Alloc", "SpecifyShape", "Reshape", "CheckParameterValue"}
+_MOST_COMPARED = 10_000
 
 
 def stabilised(output: Any) -> Any:
+    """Equal parts of the graph are merged on the way, so that rules can tell that they are equal."""
     rebuilt: dict[Any, Any] = {}
+    seen: dict[tuple, Any] = {}
+
+    def current(variable: Any) -> Any:
+        if isinstance(variable, TensorConstant) and variable not in rebuilt and variable.data.size <= _MOST_COMPARED:
+            rebuilt[variable] = seen.setdefault((variable.type, variable.data.tobytes()), variable)
+        return rebuilt.get(variable, variable)
+
     for node in toposort([output]):
-        inputs = [rebuilt.get(variable, variable) for variable in node.inputs]
-        results = node.outputs if inputs == node.inputs else node.clone_with_new_inputs(inputs, strict=False).outputs
-        if (stable := _rewritten(results[0])) is not None and results[0].dtype == "float64":
-            results = [stable.astype("float64")]
-        rebuilt.update(zip(node.outputs, results, strict=True))
-    return rebuilt.get(output, output)
-
-
-def _parts(variable: Any) -> tuple[str, list[Any]]:
-    if not (node := variable.owner):
-        return "", []
-    return type(getattr(node.op, "scalar_op", node.op)).__name__, node.inputs
+        inputs = list(map(current, node.inputs))
+        if (key := (node.op, *inputs)) not in seen:
+            results = (node if inputs == node.inputs else node.clone_with_new_inputs(inputs, strict=False)).outputs
+            if (stable := _rewritten(results[0])) is not None and results[0].dtype == "float64":
+                results = [stable.astype("float64")]
+            seen[key] = results
+        rebuilt.update(zip(node.outputs, seen[key], strict=True))
+    return current(output)
 
 
 def _is(variable: Any, number: float) -> bool:
-    while _parts(variable)[0] in ("DimShuffle", "Cast"):
+    while parts(variable)[0] in ("DimShuffle", "Cast"):
         variable = variable.owner.inputs[0]
     return isinstance(variable, Constant) and np.size(variable.data) == 1 and variable.data == number
 
 
 def _beside_one(function: str, variable: Any) -> Any:
     """x, for 1 + function(x)."""
-    name, terms = _parts(variable)
+    name, terms = parts(variable)
     for one, other in (terms, terms[::-1]) if name == "Add" and len(terms) == 2 else ():
-        if _is(one, 1) and _parts(other)[0] == function:
+        if _is(one, 1) and parts(other)[0] == function:
             return other.owner.inputs[0]
     return None
 
 
 def _multiple_of(function: str, factor: float, variable: Any) -> Any:
     """x, for factor * function(x), however the factor is written."""
-    match _parts(variable):
+    match parts(variable):
         case "Neg", [inner] if factor == -1:
             pass
         case "TrueDiv", [inner, divisor] if _is(divisor, 1 / factor):
@@ -65,37 +74,43 @@ def _multiple_of(function: str, factor: float, variable: Any) -> Any:
             inner = b if _is(a, factor) else a
         case _:
             return None
-    return inner.owner.inputs[0] if _parts(inner)[0] == function else None
+    return inner.owner.inputs[0] if parts(inner)[0] == function else None
 
 
 def _rewritten(variable: Any) -> Any:
-    match _parts(variable):
+    match parts(variable):
         case "Log", [x]:
             return _log(x)
-        case "Log1p", [x] if _parts(x)[0] == "Neg":
+        case "Log1p", [x] if parts(x)[0] == "Neg":
             return _log_complement(x.owner.inputs[0])
-        case "Log1p", [x] if _parts(x)[0] == "Exp":
+        case "Log1p", [x] if parts(x)[0] == "Exp":
             return pt.softplus(x.owner.inputs[0])
-        case "Pow", [base, exponent] if _parts(base)[0] == "TrueDiv" and not _is(exponent, 2):
+        case "Pow", [base, exponent] if parts(base)[0] == "TrueDiv" and not _is(exponent, 2):
             # Weibull's (t / scale)^shape at a time of 0, whose slope by the scale would be 0 times infinity.
             return pt.switch(pt.eq(base, 0), np.float64(0), base) ** exponent
+        case "Cholesky", [matrix] if is_lower(variable):
+            return known_factor(matrix)
+        case "Dot", [left, right]:
+            return scaled_product(left, right)
+        case "Subtensor", [x] if all(entry == slice(None) for entry in variable.owner.op.idx_list):
+            return x
         case "LogSumExp", [x]:
             return _log_sum_exp(x, variable.owner.op.axis)
-        case "Exp", [x] if _parts(x)[0] == "Sub" and _is_greatest(*x.owner.inputs):
+        case "Exp", [x] if parts(x)[0] == "Sub" and _is_greatest(*x.owner.inputs):
             return _exp_relative(*x.owner.inputs)
         case "Log1mexp", [x]:
             return _other_tail(x)
         case "TrueDiv", [top, bottom] if (x := _beside_one("Exp", bottom)) is not None:
-            return pt.sigmoid(-x) if _is(top, 1) else pt.sigmoid(x) if _parts(top) == ("Exp", [x]) else None
+            return pt.sigmoid(-x) if _is(top, 1) else pt.sigmoid(x) if parts(top) == ("Exp", [x]) else None
         case "Reciprocal", [bottom] if (x := _beside_one("Exp", bottom)) is not None:
             return pt.sigmoid(-x)
     return None
 
 
 def _is_greatest(x: Any, top: Any) -> bool:
-    while _parts(top)[0] in ("DimShuffle", "DisconnectedGrad"):
+    while parts(top)[0] in ("DimShuffle", "DisconnectedGrad"):
         top = top.owner.inputs[0]
-    return _parts(top) == ("Maximum", [x])
+    return parts(top) == ("Maximum", [x])
 
 
 def _exp_relative(x: Any, top: Any) -> Any:
@@ -115,7 +130,7 @@ def _log_of_sum(total: Any) -> Any:
 
 
 def _log(variable: Any) -> Any:
-    match _parts(variable):
+    match parts(variable):
         case "Sub", [one, p] if _is(one, 1):
             return _log_complement(p)
         case "Mul", factors:
@@ -127,7 +142,7 @@ def _log(variable: Any) -> Any:
             above, below = _log_of_positive(top), _log_of_positive(bottom)
             if above is not None or below is not None:
                 return _either(above, _plain_log(top)) - _either(below, _plain_log(bottom))
-        case "Add", [terms] if _parts(terms)[0] == "Exp":
+        case "Add", [terms] if parts(terms)[0] == "Exp":
             return _log_of_sum(variable)
         case name, _ if name in _VIEWS or name == "Switch":
             return _inside(variable, _log, _plain_log)
@@ -136,7 +151,7 @@ def _log(variable: Any) -> Any:
 
 def _log_of_positive(variable: Any) -> Any:
     """Only for what cannot be negative, so that its logarithm can be split off that of a product."""
-    match _parts(variable):
+    match parts(variable):
         case "Exp", [x]:
             return x
         case "Sigmoid", [x]:
@@ -159,7 +174,7 @@ def _log_of_positive(variable: Any) -> Any:
 
 def _log_complement(p: Any) -> Any:
     """log(1 - p)."""
-    match _parts(p):
+    match parts(p):
         case "Sigmoid", [x]:
             return -pt.softplus(x)
         case "Exp", [x]:
@@ -175,13 +190,13 @@ def _log_complement(p: Any) -> Any:
 
 def _other_tail(log_p: Any) -> Any:
     """log(1 - exp(log_p)), by which PyMC gets a survival function from a CDF that it got the same way."""
-    name, inputs = _parts(log_p)
+    name, inputs = parts(log_p)
     return inputs[0] if name == "Log1mexp" else _inside(log_p, _other_tail, lambda x: pt.log1mexp(x.astype("float64")))
 
 
 def _inside(variable: Any, rule: Rule, plain: Rule) -> Any:
     """A rule applied beneath an operation that only moves or picks entries."""
-    name, inputs = _parts(variable)
+    name, inputs = parts(variable)
     if name in _VIEWS and (inner := rule(inputs[0])) is not None:
         return variable.owner.op(inner, *inputs[1:])
     branches = [rule(each) for each in inputs[1:]] if name == "Switch" else []

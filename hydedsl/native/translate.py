@@ -1,6 +1,6 @@
 """A PyTensor graph as tensors of values. What depends on no input is worked out here, by NumPy."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from math import prod
@@ -19,19 +19,18 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
+from pytensor.tensor.linalg.summary import Det
 from pytensor.tensor.math import Argmax, Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from hydedsl.native import indexing
+from hydedsl.native import indexing, matrices
 from hydedsl.native.indexing import along, put, take
 from hydedsl.native.interpret import failure_value, perform
 from hydedsl.native.ir import Kind, Recurrence, Unsupported, Value
+from hydedsl.native.patterns import operation_name
 from hydedsl.native.recursion import State, recur
 from hydedsl.native.scalars import translate_scalar
 from hydedsl.native.tensors import Operand, Tensor, Tensors
-
-# Factoring a matrix takes code for each of its rows.
-LARGEST_FACTORED = 8
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def translate(
 
 def _folded(node: Any, args: Sequence[Any], adjoints: Sequence[bool]) -> list[Operand]:
     results = perform(node, args)
-    if any(adjoints) and _scalar_name(node.op) in ("Mul", "TrueDiv"):
+    if any(adjoints) and operation_name(node.op) in ("Mul", "TrueDiv"):
         # As in `scale`, a product of the chain rule is 0 wherever its adjoint is.
         results = [np.where(args[adjoints.index(True)] == 0, 0.0, results[0])]
     return list(map(np.asarray, results))
@@ -127,15 +126,11 @@ def _rule_for(op: type) -> Rule | None:
 def _core(op: Any) -> Any:
     """Rules for matrices take any axes in front, so they also serve a `Blockwise` of their operation."""
     core = getattr(op, "core_op", None)
-    return core if core and isinstance(core, Dot | Cholesky | SolveTriangular | MatrixInverse) else op
-
-
-def _scalar_name(op: Any) -> str:
-    return type(getattr(op, "scalar_op", op)).__name__
+    return core if core and isinstance(core, Dot | Cholesky | SolveTriangular | MatrixInverse | Det) else op
 
 
 def _is_fill(op: Any) -> bool:
-    return _scalar_name(op) == "Second"
+    return operation_name(op) == "Second"
 
 
 def _broadcast(call: Call, operand: Operand, lengths: tuple[int, ...]) -> Operand:
@@ -149,7 +144,7 @@ def _elementwise(call: Call) -> Sequence[Operand]:
     args, op = list(call.args), getattr(call.op, "scalar_op", call.op)
     if _is_fill(op):
         return [_broadcast(call, args[1], np.broadcast_shapes(args[0].shape, args[1].shape))]
-    if _scalar_name(op) == "Switch":
+    if operation_name(op) == "Switch":
         args[0] = call.tensors.lift(args[0], Kind.BOOL)
     outputs: dict[tuple[Value, ...], list[Value]] = {}
 
@@ -194,9 +189,9 @@ def _reduction(call: Call) -> Operand:
         "OR": (math.truth, "add", math.truth),
         "AND": (lambda x: math.negation(math.truth(x)), "add", lambda x: math.negation(math.truth(x))),
     }
-    if _scalar_name(call.op) not in recipes:
+    if operation_name(call.op) not in recipes:
         raise Unsupported(str(call.op))
-    before, how, after = recipes[_scalar_name(call.op)]
+    before, how, after = recipes[operation_name(call.op)]
     return tensors.map(after, tensors.reduce(how, tensors.map(before, call.args[0]), axes))
 
 
@@ -222,89 +217,31 @@ def _first_greatest(call: Call) -> Operand:
 
 @_rule(Dot)
 def _matrix_product(call: Call) -> Operand:
-    tensors, math = call.tensors, call.tensors.math
-    rank = len(call.args[0].shape)
-    batch = range(rank - 2)
-    left = tensors.shuffle(call.args[0], [*batch, rank - 2, rank - 1, None])
-    right = tensors.shuffle(call.args[1], [*batch, None, rank - 2, rank - 1])
-    factors = (right, left) if call.adjoints[1] else (left, right)
-    return tensors.reduce("add", tensors.map(math.scale if any(call.adjoints) else math.mul, *factors), [rank - 1])
-
-
-def _parts(call: Call, operand: Operand, axis: int) -> list[Tensor]:
-    """The slices of length 1 along one of the last axes: -2 gives a matrix's rows, and -1 a row's entries."""
-    if (length := operand.shape[axis]) > LARGEST_FACTORED:
-        raise Unsupported(f"{type(call.op).__name__} of a matrix with more than {LARGEST_FACTORED} rows")
-    return [take(call.tensors, operand, along(len(operand.shape) + axis, slice(n, n + 1))) for n in range(length)]
-
-
-def _entries(call: Call, matrix: Operand) -> list[list[Tensor]]:
-    return [_parts(call, row, -1) for row in _parts(call, matrix, -2)]
-
-
-def _joined(call: Call, parts: Sequence[Operand], axis: int) -> Tensor:
-    shape = np.broadcast_shapes(*(part.shape for part in parts))
-    return indexing.join(call.tensors, [_broadcast(call, part, shape) for part in parts], len(shape) + axis)
-
-
-def _less_products(call: Call, total: Operand, pairs: Iterable[tuple[Operand, Operand]]) -> Operand:
-    math = call.tensors.math
-    for pair in pairs:
-        total = call.tensors.map(lambda rest, a, b: math.sub(rest, math.mul(a, b)), total, *pair)
-    return total
+    return matrices.product(call.tensors, call.args[0], call.args[1], call.adjoints)
 
 
 @_rule(Cholesky)
 def _cholesky(call: Call) -> Operand:
-    """Some entries are NaN if the matrix is not positive definite."""
-    if not call.op.lower:
-        raise Unsupported(str(call.op))
-    tensors, math = call.tensors, call.tensors.math
-    factor: list[list[Operand]] = []
-    for place, entries in enumerate(_entries(call, call.args[0])):
-        row: list[Operand] = []
-        for above, entry in zip(factor, entries, strict=False):
-            row.append(
-                tensors.map(math.div, _less_products(call, entry, zip(row, above, strict=False)), above[len(row)])
-            )
-        square = _less_products(call, entries[place], zip(row, row, strict=True))
-        factor.append(
-            [*row, tensors.map(partial(math.apply, "sqrt"), square), *[np.zeros(())] * len(entries[place + 1 :])]
-        )
-    return _joined(call, [_joined(call, row, -1) for row in factor], -2)
+    return matrices.cholesky(call.tensors, call.args[0], call.op.lower)
 
 
 @_rule(SolveTriangular)
 def _substitution(call: Call) -> Operand:
-    tensors, axis, (matrix, right) = call.tensors, -call.op.b_ndim, call.args
-    entries, sides = _entries(call, matrix), _parts(call, right, axis)
-    if call.op.b_ndim == 1:
-        entries = [[tensors.shuffle(entry, range(len(matrix.shape) - 1)) for entry in row] for row in entries]
-    solved: dict[int, Operand] = {}
-    for place in range(len(sides))[:: 1 if call.op.lower else -1]:
-        rest = _less_products(call, sides[place], ((entries[place][other], x) for other, x in solved.items()))
-        solved[place] = rest if call.op.unit_diagonal else tensors.map(tensors.math.div, rest, entries[place][place])
-    return _joined(call, [solved[place] for place in sorted(solved)], axis)
+    tensors, op, (matrix, right) = call.tensors, call.op, call.args
+    axes = range(len(right.shape))
+    columns = tensors.shuffle(right, [*axes, None]) if op.b_ndim == 1 else right
+    solved = matrices.substitution(tensors, matrix, columns, op.lower, op.unit_diagonal, call.adjoints[1])
+    return tensors.shuffle(solved, axes)
 
 
 @_rule(MatrixInverse)
 def _inverse(call: Call) -> Operand:
-    """Gauss-Jordan elimination with partial pivoting, on rows that have the identity's beside them."""
-    tensors, math, size = call.tensors, call.tensors.math, call.args[0].shape[-1]
-    rows: list[Sequence[Operand]] = [
-        [*row, *map(np.asarray, unit)] for row, unit in zip(_entries(call, call.args[0]), np.eye(size), strict=True)
-    ]
-    for place in range(size):
-        for below in range(place + 1, size):
-            pairs = list(zip(rows[place], rows[below], strict=True))
-            swap = tensors.map(lambda a, b: math.compare("lt", math.abs(a), math.abs(b)), *pairs[place])
-            rows[place], rows[below] = (
-                [tensors.map(math.select, swap, *pair[::way]) for pair in pairs] for way in (-1, 1)
-            )
-        pivot = [tensors.map(math.div, entry, rows[place][place]) for entry in rows[place]]
-        rows = [[_less_products(call, a, [(row[place], b)]) for a, b in zip(row, pivot, strict=True)] for row in rows]
-        rows[place] = pivot
-    return _joined(call, [_joined(call, row[size:], -1) for row in rows], -2)
+    return matrices.inverse(call.tensors, call.args[0])
+
+
+@_rule(Det)
+def _determinant(call: Call) -> Operand:
+    return matrices.determinant(call.tensors, call.args[0])
 
 
 @_rule(Shape, Shape_i, on_constants=True)
@@ -372,10 +309,7 @@ def _put(call: Call) -> Operand:
 
 @_rule(basic.ExtractDiag)
 def _diagonal(call: Call) -> Operand:
-    source, axes, offset = call.args[0], (call.op.axis1, call.op.axis2), call.op.offset
-    others = [axis for axis in range(len(source.shape)) if axis not in axes]
-    rows, columns = np.nonzero(np.eye(source.shape[axes[0]], source.shape[axes[1]], offset))
-    return take(call.tensors, call.tensors.shuffle(source, [*others, *axes]), [*along(len(others), rows), columns])
+    return indexing.diagonal(call.tensors, call.args[0], (call.op.axis1, call.op.axis2), call.op.offset)
 
 
 @_rule(Blockwise)

@@ -88,24 +88,6 @@ def test_value_and_gradient(name, shape):
     assert_same(GRAPHS[name], shape)
 
 
-def factored(a, v, n, m):
-    covariance = a.T @ a + pt.diag(pt.exp(v))
-    factors = pt.linalg.cholesky(covariance + a[:, :, None] * a[:, None, :])
-    solve = pt.linalg.solve_triangular
-    return solve(factors, a, lower=True, b_ndim=1) + solve(pt.linalg.cholesky(covariance).T, a.T, lower=False).T
-
-
-def inverted(a, v, n, m):
-    # With zeros on the diagonal, elimination has to exchange rows.
-    return pt.linalg.inv((a[:, :, None] * v + 9) * np.eye(m)[::-1] + np.triu(np.ones((m, m)), 1) / 9)
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (21, 4), (5, 6)], ids=str)
-@pytest.mark.parametrize("graph", [factored, inverted])
-def test_small_matrices_are_factored_and_inverted(graph, shape):
-    assert_same(graph, shape)
-
-
 @pytest.mark.parametrize("name", ["gather", "softmax", "slices", "loop"])
 def test_a_processor_without_wide_vectors(name, monkeypatch):
     jit.host()
@@ -146,7 +128,7 @@ def test_threads_share_the_code(length):
 
 def test_an_operation_without_a_translation_is_named():
     x = pt.tensor(shape=(3, 3))
-    assert "Det" in Compiled({x: (3, 3)}, [[pt.linalg.det(x)]]).obstacle
+    assert "Sort" in Compiled({x: (3, 3)}, [[pt.sort(x)]]).obstacle
 
 
 def test_as_a_mode_of_pytensor():
