@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hydedsl.native.algebra import NEUTRAL
+from hydedsl.native.arena import Arena
 from hydedsl.native.assembly import Function, Module, Phi, Register, constant_vector, literal, pointer
 from hydedsl.native.instructions import compute, linear, operate
 from hydedsl.native.ir import PADDING, Buffer, Kind, Loop, Routine, Value, linear_terms
@@ -36,11 +37,15 @@ def emit_kernel(module: Module, name: str, source: Buffer, results: Sequence[Buf
     code = emitter.code
     parameters = [code.fresh("ptr") for _ in range(1 + len(results))]
     code.copy(emitter.base(source), parameters[0], literal(8 * source.size, "i64"))
-    emitter.run(schedule(results))
+    for step in schedule(results):
+        emitter.arena.advance()
+        emitter.run([step])
+    emitter.arena.advance()
     for buffer, target in zip(results, parameters[1:], strict=True):
         code.copy(target, emitter.base(buffer), literal(8 * buffer.size, "i64"))
+    size = emitter.arena.settle(code)
     code.define(f"{name}_body", [*parameters, _SCRATCH])
-    scratch, outer = Scratch(emitter.scratch_size), Function(module)
+    scratch, outer = Scratch(size), Function(module)
     arrays = [outer.fresh("ptr") for _ in parameters]
     with scratch.taken(outer) as memory:
         outer.run(f"{name}_body", [*arrays, memory])
@@ -62,9 +67,8 @@ class _Emitter:
         self.scalars: dict[Value, Register] = {}
         self.kept: dict[Value, Buffer] = {}
         self.constants: dict[Buffer, np.ndarray] = {}
-        self.scratch_size = 0
+        self.arena = Arena()
         self.longest = 1
-        self._offsets: dict[Buffer, int] = {}
 
     def base(self, buffer: Buffer) -> Register:
         if buffer.data is not None:
@@ -72,11 +76,7 @@ class _Emitter:
             return pointer(buffer.data[PADDING:].ctypes.data)
         if buffer.outcome_of:
             return self.base(buffer.outcome_of[1])
-        if buffer not in self._offsets:
-            margin = 8 * PADDING if buffer.size > 1 else 8
-            self._offsets[buffer] = -(-(self.scratch_size + margin) // min(margin, 64)) * min(margin, 64)
-            self.scratch_size = self._offsets[buffer] + _BYTES[_element(buffer)] * buffer.size + margin
-        return self.code.offset(_SCRATCH, "i8", literal(self._offsets[buffer], "i64"))
+        return self.code.offset(_SCRATCH, "i8", self.arena.place(buffer, _BYTES[_element(buffer)]))
 
     def run(self, steps: Sequence[Step]) -> None:
         outside = _Body(self, None, 1)

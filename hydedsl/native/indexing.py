@@ -86,12 +86,24 @@ def diagonal(tensors: Tensors, source: Operand, axes: tuple[int, int], offset: i
 
 
 def join(tensors: Tensors, parts: Sequence[Operand], axis: int) -> Tensor:
-    ends = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
-    shape = parts[0].shape
-    joined = tensors.lift(zeros((*shape[:axis], ends[-1], *shape[axis + 1 :])))
-    for part, start, stop in zip(parts, ends, ends[1:], strict=False):
-        joined = put(tensors, joined, along(axis, slice(start, stop)), part)
-    return joined
+    *starts, end = np.cumsum([0, *(part.shape[axis] for part in parts)]).tolist()
+    shape = (*parts[0].shape[:axis], end, *parts[0].shape[axis + 1 :])
+    return assemble(tensors, shape, [((*[0] * axis, start), part) for start, part in zip(starts, parts, strict=True)])
+
+
+def assemble(tensors: Tensors, shape: Shape, blocks: Sequence[tuple[Shape, Operand]]) -> Tensor:
+    """Blocks that cover a tensor, each with the leading coordinates of its corner."""
+    loops = tensors.axis_loops(shape)
+    if not any(loop and corner[axis] for corner, _ in blocks for axis, loop in enumerate(loops[: len(corner)])):
+        whole = tensors.lift(zeros(shape))
+        for corner, block in blocks:
+            whole = put(tensors, whole, [slice(at, at + n) for at, n in zip(corner, block.shape, strict=False)], block)
+        return whole
+    math, strides, writes = tensors.math, tensors.strides(shape), []
+    for corner, block in blocks:
+        start = sum(at * stride for at, stride in zip(corner, strides, strict=False))
+        writes += tensors.writes(block, strides, math.const(start, Kind.INT))
+    return tensors.view(math.buffer(prod(shape), Kind.FLOAT, [writes]), shape, strides, math.const(0, Kind.INT))
 
 
 def reshape(tensors: Tensors, source: Operand, shape: Shape) -> Tensor:

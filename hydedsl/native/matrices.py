@@ -41,20 +41,22 @@ def product(tensors: Tensors, left: Operand, right: Operand, adjoints: Sequence[
     height = left.shape[-2] * prod(mine for mine, other in stacks if other == 1)
     width = right.shape[-1] * prod(mine for other, mine in stacks if other == 1)
     lengths, calls = (height, left.shape[-1], width), prod(a for a, b in stacks if a == b)
-    is_small = max(lengths) <= _LARGEST_UNROLLED and calls >= _TALL_STACK
-    if min(lengths) >= _SHORTEST_TILED and not is_small:
+
+    def multiply(a: Value, b: Value) -> Value:
+        return math.scale(b, a) if adjoints[1] else math.scale(a, b) if adjoints[0] else math.mul(a, b)
+
+    if min(lengths) > 0 and max(lengths) <= _LARGEST_UNROLLED and calls >= _TALL_STACK:
+        return Unrolled(tensors).product(left, right, multiply)
+    if min(lengths) >= _SHORTEST_TILED:
         left, right = (
             tensors.map(math.mended, factor) if any(adjoints) and not is_adjoint else factor
             for factor, is_adjoint in zip((left, right), adjoints, strict=True)
         )
         return Tiled(tensors).product(left, right)
     *stack, rows, columns = range(len(left.shape))
-    factors = [
-        tensors.shuffle(left, [*stack, rows, columns, None]),
-        tensors.shuffle(right, [*stack, None, rows, columns]),
-    ]
-    terms = tensors.map(math.scale if any(adjoints) else math.mul, *factors[:: -1 if adjoints[1] else 1])
-    return tensors.reduce("add", terms, [columns])
+    left = tensors.shuffle(left, [*stack, rows, columns, None])
+    right = tensors.shuffle(right, [*stack, None, rows, columns])
+    return tensors.reduce("add", tensors.map(multiply, left, right), [columns])
 
 
 def cholesky(tensors: Tensors, matrix: Operand, lower: bool) -> Tensor:

@@ -45,6 +45,11 @@ def schedule(results: Iterable[Value | Buffer]) -> list[Step]:
     return _Block(None, results).steps
 
 
+def _is_fill(store: Store) -> bool:
+    """Whether it alone sets a buffer to one number to begin with. Others would wait for it, and so miss their nest."""
+    return not store.write.value.loops and store.buffer.phases[0] == (store.write,)
+
+
 class _Block:
     """The steps of one scope. What they need from outer scopes is in `imports`."""
 
@@ -112,7 +117,7 @@ class _Block:
                 loops = min(deferred, key=lambda loops: prod(loop.length for loop in loops))
                 finished = stores = deferred.pop(loops)
                 self.add_nest(loops, stores)
-            elif isinstance(item := ready.pop(), Store) and (item.write.value.loops or item.after) and item.write.loops:
+            elif isinstance(item := ready.pop(), Store) and item.write.loops and not _is_fill(item):
                 deferred[item.write.loops].append(item)
             else:
                 self._add(item)

@@ -178,6 +178,11 @@ class Tensors:
                 return phases
         return [self.math.filling(self.math.real(value), nest)]
 
+    def strides(self, shape: Shape) -> list[int]:
+        """A layout in the order of the loops: the longest axis is innermost."""
+        order = sorted(range(len(shape)), key=shape.__getitem__)
+        return [prod(shape[inner] for inner in order[order.index(axis) + 1 :]) for axis in range(len(shape))]
+
     def address(self, shape: Shape, cell: Shape, strides: Sequence[int], start: Value) -> Value:
         return self.math.linear(0, [(1, start), *zip(strides, self.coordinates(shape, cell), strict=True)])
 

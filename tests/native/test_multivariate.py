@@ -113,6 +113,7 @@ def test_the_correlations_of_a_prior_are_those_of_lkj():
     proposal = stats.multivariate_t(np.zeros(6), np.eye(6) / 5, 4, seed=1)
     points = proposal.rvs(100_000)
     weights = np.exp(target.density(points)[1][:, 0] - proposal.logpdf(points))
-    squares = np.average(target.reader(["R"])(points)["R"] ** 2, axis=0, weights=weights)
+    [matrices] = Compiled(target.inputs, [target.model.replace_rvs_by_values([target.lowered.values["R"]])])(points)
+    squares = np.average(matrices**2, axis=0, weights=weights).reshape(4, 4)
     assert weights.mean() == pytest.approx(1, abs=0.02)
     assert squares == pytest.approx(np.where(np.eye(4), 1, 4 * stats.beta(3, 3).var()), abs=0.005)
