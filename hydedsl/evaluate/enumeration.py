@@ -1,6 +1,7 @@
 """Evaluates a law in every combination of the states of the discrete cells that it depends on."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,24 +13,28 @@ from hydedsl.network.arrays import Array, as_float, is_symbolic, namespace, shap
 from hydedsl.network.expressions import Ref
 
 
-class Enumeration(Evaluator):
-    """For a site with a draw for each combination and its cells in a row.
+@dataclass(frozen=True)
+class Variables:
+    """The cells that `ids` numbers. Each one's value is its state plus its node's `least`, or its cell of that.
 
-    `members` has each cell's variables, by the numbers in `ids`, and `states` each one's state in each combination. A
-    variable's value is its state plus its cell of `least`. The pieces of `computed` are evaluated where they are read.
+    `computed` has each node's deterministic pieces that depend on them.
     """
 
-    def __init__(
-        self,
-        outer: Evaluator,
-        ids: Mapping[str, np.ndarray],
-        least: Mapping[str, Array],
-        computed: Mapping[str, Sequence[Piece]],
-        members: np.ndarray,
-        states: np.ndarray,
-    ) -> None:
+    ids: Mapping[str, np.ndarray]
+    least: Mapping[str, Array]
+    computed: Mapping[str, Sequence[Piece]]
+
+
+class Enumeration(Evaluator):
+    """For a site with a draw for each combination and its cells in a row. Computed cells are evaluated where read.
+
+    `members` has each cell's variables, and `states` is by member, combination and cell.
+    """
+
+    def __init__(self, outer: Evaluator, variables: Variables, members: np.ndarray, states: np.ndarray) -> None:
         super().__init__(**vars(outer))
-        self._ids, self._least, self._computed, self._members, self._states = ids, least, computed, members, states
+        self._ids, self._least, self._computed = variables.ids, variables.least, variables.computed
+        self._members, self._states = members, states
         self._seen: dict[tuple, Array] = {}
         self._under_way: set[Piece] = set()
 

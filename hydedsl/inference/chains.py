@@ -19,6 +19,7 @@ class Chains(Chain):
     """With a first axis for the chain."""
 
     interrupted: bool
+    target_accept: float = np.nan
 
 
 def collect(chains: Sequence[Chain], interrupted: bool) -> Chains:

@@ -1,8 +1,8 @@
 """Gibbs steps for discrete cells. Cells that share no child are drawn at once, so a sweep is linear in the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,26 +15,31 @@ from hydedsl.native.stability import stabilised
 
 _WINDOW, _BLOCK_WINDOW, _BLOCK_STATES = 6, 4, 64
 _MOST_LINKS = 10**7
-_MEMORY = 0.98
+_FEW_CELLS = 100
+_LEARNING_RATE = 0.1
 
 
-@dataclass(frozen=True)
-class _Colour:
-    """Entries of the vector that share no term. `sums` picks each one's terms, unless it has all."""
+class _Colour(NamedTuple):
+    """Entries of the vector that share no term. `sums` picks each one's terms, unless it has all.
+
+    `places` counts through each entry's states, and `excluded` is minus infinity past its last.
+    """
 
     entries: np.ndarray
     sums: sparse.csr_array | None
+    places: np.ndarray
+    excluded: np.ndarray
 
 
 class Gibbs:
     """A label ranges over all its states. A count ranges over a few at even strides, placed at random around it."""
 
-    def __init__(self, target: Target) -> None:
-        self._density, self._first = target.density, target.smooth_size
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._density, self._rng, self._strides, first = target.density, rng, np.ones(target.size), target.smooth_size
         self._states = np.repeat([_states(free) for free in target.free], list(map(prod, target.shapes)))
-        self._entries = self._first + np.flatnonzero(self._states[self._first :] != 1)
+        self._entries = first + np.flatnonzero(self._states[first:] != 1)
         self._terms: Callable[[np.ndarray], np.ndarray] = lambda points: self._density(points)[1]
-        self._colours = [_Colour(entry, None) for entry in self._entries[:, None]]
+        self._colours = [self._colour(entry, None) for entry in self._entries[:, None]]
         discrete = [free for free in target.free if free.is_discrete]
         if len(self._entries) > 2 and (local := local_terms(target.lowered, discrete)):
             terms, links = local
@@ -42,51 +47,56 @@ class Gibbs:
                 compiled = Compiled(target.inputs, [[stabilised(term) for term in terms]])
                 self._terms = lambda points: compiled(points)[0]
                 by_entry = links.T.tocsr().astype(float)
-                self._colours = [_Colour(self._first + cells, by_entry[cells]) for cells in _colours(links)]
+                self._colours = [self._colour(first + cells, by_entry[cells]) for cells in _colours(links)]
 
-    def first_strides(self) -> np.ndarray:
-        return np.ones(len(self._states))
+    @property
+    def colours(self) -> int:
+        """How many steps a sweep has."""
+        return len(self._colours)
 
-    def sweep(self, point: np.ndarray, strides: np.ndarray, is_tuning: bool, rng: np.random.Generator) -> None:
-        """Changes the point in place. While tuning, each count's stride follows the size of its moves."""
-        before = point.copy()
+    def sweep(self, points: np.ndarray, is_tuning: bool) -> None:
+        """Changes each chain's point in place. While tuning, each count's stride follows the size of its moves."""
+        rng, before, is_count = self._rng, points.copy(), self._states == 0
+        strides = np.ceil(self._strides * rng.uniform(0.3, 1.5, points.shape))
         # Strides of 1 keep every count within reach.
-        steps = np.where(rng.random(len(point)) < 0.25, 1, np.ceil(strides * rng.uniform(0.3, 1.5, len(point))))
-        lowest = point - steps * rng.integers(_WINDOW, size=len(point))
-        is_count = self._states == 0
-        lowest, steps = lowest * is_count, np.where(is_count, steps, 1)
-        for colour in self._colours:
-            entries, states = colour.entries, self._states[colour.entries]
-            states = np.where(states, states, _WINDOW)
-            places = np.arange(states.max())[:, None]
-            points = np.tile(point, (len(places), 1))
-            points[:, entries] = tried = lowest[entries] + steps[entries] * np.minimum(places, states - 1)
-            heights = self._terms(points) if colour.sums is None else (colour.sums @ self._terms(points).T).T
-            point[entries] = tried[_drawn(np.where(places < states, heights, -np.inf), rng), np.arange(len(entries))]
+        strides = np.where(is_count & (rng.random(points.shape) > 0.25), strides, 1)
+        lowest = is_count * (points - strides * rng.integers(_WINDOW, size=points.shape))
+        for entries, sums, places, excluded in self._colours:
+            tried = np.repeat(points[None], len(places), axis=0)
+            tried[..., entries] = lowest[:, entries] + strides[:, entries] * places
+            heights = self._terms(tried)
+            if sums is not None:
+                heights = (sums @ heights.reshape(-1, sums.shape[1]).T).T.reshape(*tried.shape[:2], -1)
+            points[:, entries] = lowest[:, entries] + strides[:, entries] * _drawn(heights + excluded, rng)
         if is_tuning:
-            strides += (1 - _MEMORY) * 5 * (abs(point - before) - strides).clip(max=10 * strides)
-            np.maximum(strides, 0.5, out=strides)
-        self._move_block(point, rng)
+            self._strides += _LEARNING_RATE * (abs(points - before).mean(axis=0) - self._strides)
+            np.maximum(self._strides, 0.5, out=self._strides)
+        self._move_block(points)
 
-    def _move_block(self, point: np.ndarray, rng: np.random.Generator) -> None:
+    def _colour(self, entries: np.ndarray, sums: sparse.csr_array | None) -> _Colour:
+        states = np.where(self._states[entries], self._states[entries], _WINDOW)
+        places = np.arange(states.max())[:, None, None]
+        return _Colour(entries, sums, np.minimum(places, states - 1), np.where(places < states, 0, -np.inf))
+
+    def _move_block(self, points: np.ndarray) -> None:
         """Draws a few cells together. One at a time, those that `a or b` or `a + b` ties could never move."""
-        if len(self._entries) < 2:
-            return
-        entries = rng.choice(self._entries, min(len(self._entries), _BLOCK_STATES.bit_length()), replace=False)
+        entries = self._rng.choice(self._entries, min(len(self._entries), _BLOCK_STATES.bit_length()), replace=False)
         states = np.where(self._states[entries], self._states[entries], _BLOCK_WINDOW)
-        count = np.count_nonzero(np.cumprod(states, dtype=float) <= _BLOCK_STATES)
-        if count < 2:
+        most = _BLOCK_STATES if len(self._entries) <= _FEW_CELLS else _BLOCK_WINDOW**2
+        if (count := np.count_nonzero(np.cumprod(states, dtype=float) <= most)) < 2:
             return
-        entries, codes = entries[:count], np.indices(states[:count]).reshape(count, -1).T
-        codes = codes + (self._states[entries] == 0) * (point[entries] - rng.integers(_BLOCK_WINDOW, size=count))
-        points = np.tile(point, (len(codes), 1))
-        points[:, entries] = codes
-        point[entries] = codes[_drawn(self._density(points)[1], rng)[0]]
+        entries, codes = entries[:count], np.indices(states[:count]).reshape(count, -1).T[:, None]
+        lowest = points[:, entries] - self._rng.integers(_BLOCK_WINDOW, size=(len(points), count))
+        tried = np.repeat(points[None], len(codes), axis=0)
+        tried[..., entries] = codes + (self._states[entries] == 0) * lowest
+        points[:] = tried[_drawn(self._density(tried)[1][..., 0], self._rng), np.arange(len(points))]
 
 
 def _drawn(heights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A row for each column, by the columns' log weights."""
-    return np.argmax(np.fmax(heights, -np.inf) + rng.gumbel(size=heights.shape), axis=0)
+    """A place along the first axis, by these log weights."""
+    heights = np.fmax(heights, -np.inf)
+    running = np.cumsum(np.exp(heights - heights.max(axis=0)), axis=0)
+    return (running[:-1] <= rng.random(heights.shape[1:]) * running[-1]).sum(axis=0)
 
 
 def _states(free: Free) -> int:

@@ -1,5 +1,7 @@
 """NUTS for a density whose variables are all continuous: a short pilot run, which is discarded, and the run."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hydedsl.errors import InferenceError
@@ -8,6 +10,7 @@ from hydedsl.inference.nutpie_bridge import Run
 from hydedsl.inference.options import Options
 from hydedsl.inference.progress import Report
 from hydedsl.inference.start import Start
+from hydedsl.inference.stepsize import USUAL, target_accept
 from hydedsl.inference.target import Target
 from hydedsl.inference.units import climb, unusual_scales
 
@@ -22,9 +25,9 @@ _MOST_INFLATION = 10
 _LOW_RANK = {"mass_matrix_gamma": 0.01}
 
 
-def first_points(target: Target, start: Start, options: Options, rng: np.random.Generator) -> np.ndarray:
+def first_points(target: Target, start: Start, count: int, rng: np.random.Generator) -> np.ndarray:
     _require_slopes(target, start, rng)
-    return np.array([start(rng) for _ in range(options.chains)])
+    return np.array([start(rng) for _ in range(count)])
 
 
 def pilot(target: Target, starts: np.ndarray, options: Options, rng: np.random.Generator, report: Report) -> Chains:
@@ -36,11 +39,14 @@ def sample(
     target: Target, so_far: np.ndarray, options: Options, tune: int, rng: np.random.Generator, report: Report
 ) -> Chains:
     """`so_far` has points by chain and draw, and each chain goes on from its last."""
-    low_rank = target.size <= _ALWAYS_LOW_RANK
-    low_rank = low_rank or (target.size <= _NEVER_LOW_RANK and so_far.shape[1] > 1 and _is_correlated(target, so_far))
-    settings = {"target_accept": options.target_accept or 0.8, **(_LOW_RANK if low_rank else {})}
+    low_rank, accept, points = target.size <= _ALWAYS_LOW_RANK, options.target_accept, so_far.reshape(-1, target.size)
+    if so_far.shape[1] > 1:
+        low_rank = low_rank or (target.size <= _NEVER_LOW_RANK and _is_correlated(target, points))
+        accept = accept or target_accept(target, points, rng)
+    settings = {"target_accept": accept or USUAL, **(_LOW_RANK if low_rank else {})}
     run = Run(target.stored_size, tune, options.draws, low_rank, settings)
-    return _in_own_units(target, run, so_far[:, -1], options, rng, report)
+    chains = _in_own_units(target, run, so_far[:, -1], options, rng, report)
+    return replace(chains, target_accept=accept or USUAL)
 
 
 def _in_own_units(
@@ -54,7 +60,6 @@ def _in_own_units(
 
 def _is_correlated(target: Target, points: np.ndarray) -> bool:
     """A variable's variance times that of its slope is 1 if it is independent of the rest, and more the less it is."""
-    points = points.reshape(-1, target.size)
     inflation = points.var(axis=0) * target.density(points)[0].var(axis=0)
     return bool(inflation.max() > _MOST_INFLATION)
 

@@ -17,6 +17,7 @@ from hydedsl.inference.modes import good_draws
 from hydedsl.inference.options import Options
 from hydedsl.inference.outputs import Outputs
 from hydedsl.inference.progress import Report, progress_bar
+from hydedsl.inference.seeding import Seeds
 from hydedsl.inference.start import Start, require_possible
 from hydedsl.inference.target import Target, variables_behind
 from hydedsl.lowering.lower import Lowered, lower
@@ -26,6 +27,7 @@ from hydedsl.results.convergence import check_convergence
 from hydedsl.results.tree import posterior_tree
 
 _ENGINES: dict[str, Any] = {"nuts": nuts, "compound": compound}
+_SCOUTS = 8
 _REMEDY = "name the nodes that you need with `keep=`, or ask for fewer `draws`"
 
 
@@ -70,7 +72,7 @@ def sample(
         run = _Run(passes, _ENGINES[method], options, outputs, sampler_rng)
         chains = run.chains(init)
         target, watched = run.target, run.watched
-        attrs |= run.attrs()
+        attrs |= run.attrs() | {"target_accept": chains.target_accept}
     else:
         target, watched = require_possible(Target(lower(passes))) if passes.sums else None, list[str]()
         stats = {"diverging": np.zeros((options.chains, options.draws), bool)} if method == "direct" else {}
@@ -95,11 +97,16 @@ class _Run:
     def chains(self, init: Mapping[str, np.ndarray]) -> Chains:
         engine, options, rng = self._engine, self._options, self._rng
         start = Start(self.target, init, rng)
+        has_pilot = self._tune > engine.PILOT_TUNE
+        # Discrete nodes make for several modes, so more chains go looking.
+        seeds = Seeds(self.target) if has_pilot and self._passes.plan.discrete and not init else None
         total = options.chains * (self._tune + options.draws)
         with progress_bar(total, options.progress) as report:
             with self._timed():
-                so_far = engine.first_points(self.target, start, options, rng)[:, None]
-            if self._tune > engine.PILOT_TUNE:
+                seeded = seeds.points(start, rng) if seeds else []
+                count = max(options.chains, _SCOUTS - len(seeded) if seeds else 0)
+                so_far = np.array([*seeded, *engine.first_points(self.target, start, count, rng)])[:, None]
+            if has_pilot:
                 so_far = self._pilot(so_far[:, -1], report)
                 if self.target.lowered.levels:
                     so_far = self._standardise(so_far, report)
@@ -121,7 +128,7 @@ class _Run:
             pilot = self._engine.pilot(self.target, starts, self._options, self._rng, lambda done, bad: report(0, 0))
             if pilot.interrupted:
                 raise KeyboardInterrupt
-            return good_draws(self.target, pilot)
+            return good_draws(self.target, pilot, self._options.chains)
 
     def _standardise(self, so_far: np.ndarray, report: Report) -> np.ndarray:
         centred = self.target

@@ -54,6 +54,9 @@ class Start:
         nearer = (centre + jitter / 2**halvings for halvings in range(_SHRINKINGS))
         return next(filter(self._is_possible, nearer), centre)
 
+    def given(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self._point(ForStart(self._rng), values)
+
     def _point(self, choose: ForStart, init: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
         point = self._target.flatten(variable_values(self._target.lowered, guess(self._plan, choose, init)))
         for free, span in zip(self._target.free, self._target.spans, strict=True):

@@ -21,7 +21,7 @@ from hydedsl.network.arrays import is_symbolic, shape_of
 
 type Reader = Callable[[np.ndarray, np.random.Generator], dict[str, np.ndarray]]
 
-_NUMBERS_AT_ONCE = 2**16
+_NUMBERS_AT_ONCE, _LONG = 2**16, 2**22
 
 
 class Target:
@@ -106,7 +106,7 @@ class Target:
         compiled = Compiled(inputs, [[output] for output in outputs])
 
         def read(points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-            values = {name: np.empty((len(points), *shape_of(a))) for name, a in zip(names, arrays, strict=True)}
+            values = {name: self._room(name, len(points)) for name in names}
             size = max(1, _NUMBERS_AT_ONCE // (1 + points.shape[1] + random))
             for start in range(0, len(points) * bool(names), size):
                 rows = points[start : start + size]
@@ -116,6 +116,12 @@ class Target:
             return values
 
         return read
+
+    def _room(self, name: str, draws: int) -> np.ndarray:
+        """A label for each row and draw can be by far the largest thing in a result, and needs only half the bits."""
+        node, shape = self.lowered.passes.plan.network.nodes[name], (draws, *shape_of(self.lowered.values[name]))
+        is_narrow = (node.labels is not None or node.is_condition) and prod(shape) > _LONG
+        return np.empty(shape, np.float32 if is_narrow else np.float64)
 
 
 def variables_behind(lowered: Lowered, names: Collection[str]) -> list[Free]:

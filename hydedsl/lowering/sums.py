@@ -1,6 +1,7 @@
 """Runs a schedule of elimination in PyTensor: up to the sum, and back down to a draw of the summed cells."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from math import prod
 from operator import add
@@ -13,7 +14,7 @@ from hydedsl.elimination.plates import Plate, Step, Term
 from hydedsl.evaluate.cells import broadcast, ramp, take, with_shape
 from hydedsl.evaluate.enumeration import Enumeration
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.evaluate.pieces import by_node
+from hydedsl.lowering.runs import sum_of_runs
 from hydedsl.lowering.tables import log_table
 from hydedsl.network.arrays import Array, shape_of
 from hydedsl.plan.states import WINDOW
@@ -34,7 +35,8 @@ class Summation:
 
     def __init__(self, evaluator: Evaluator, sums: Sums, positions: Mapping[str, Array]) -> None:
         self._evaluator, self._sums, self._ids = evaluator, sums, sums.coupling.ids
-        self._least: dict[str, Array] = {name: np.array(float(each.least)) for name, each in sums.states.items()}
+        self._least = dict(sums.variables.least)
+        self._variables = replace(sums.variables, least=self._least)
         windows = []
         for name in sums.moving:
             least, ids = disconnected_grad(pt.floor(positions[name])) - (WINDOW // 2 - 1), self._ids[name]
@@ -72,14 +74,19 @@ class Summation:
         return values
 
     def _table(self, rows: Rows, plate: Plate) -> Array:
-        first, count = plate.kinds.first, prod(plate.shape)
-        states = np.indices(plate.shape).reshape(len(plate.shape), count)
-        computed = by_node(self._sums.coupling.computed)
-        evaluator = Enumeration(self._evaluator, self._ids, self._least, computed, plate.members[first], states)
-        table = log_table(evaluator, rows.piece.site(count, rows.piece.cells.at(rows.places[first])))
+        if runs := rows.runs:
+            densities = self._densities(rows, runs.rows, np.array(np.unravel_index(runs.starts, plate.shape))[:, None])
+            table = sum_of_runs(runs, broadcast(densities[0], runs.rows.shape), (prod(plate.shape), len(plate.members)))
+        else:
+            states = np.indices(plate.shape).reshape(len(plate.shape), prod(plate.shape), 1)
+            table = self._densities(rows, plate.kinds.first, states)
         combinations, kinds = shape_of(table)
         shape = (*(plate.shape if combinations > 1 else [1] * len(plate.shape)), kinds)
         return table if shape_of(table) == shape else with_shape(table.reshape(shape), shape)
+
+    def _densities(self, rows: Rows, chosen: np.ndarray, states: np.ndarray) -> Array:
+        evaluator = Enumeration(self._evaluator, self._variables, rows.members[chosen], states)
+        return log_table(evaluator, rows.piece.site(states.shape[1], rows.piece.cells.at(rows.places[chosen])))
 
     def _term(self, term: Term, step: Step) -> Array:
         table, ndim = self._tables[term.source], len(step.joined.shape) + 1

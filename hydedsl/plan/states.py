@@ -1,17 +1,17 @@
 """The states over which a discrete latent node can be summed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hydedsl.evaluate.laws import Distribution, resolve
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Apply, Cases, Locate, Ref, Term, references, walk
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Choice, Point, base_draw, leaves
 from hydedsl.plan.planner import Plan
+from hydedsl.plan.ranges import Ranges
 
 WINDOW = 16
 _FEW = 4 * WINDOW
@@ -27,7 +27,7 @@ class States:
     moving: bool = False
 
 
-def states_of(plan: Plan, pieces: Sequence[Piece]) -> States | None:
+def states_of(plan: Plan, pieces: Sequence[Piece], ranges: Ranges) -> States | None:
     """Of one node's latent pieces. Counts with a wide range get a window, if the density changes gently with them."""
     node = pieces[0].node
     draws = [base_draw(leaf) for piece in pieces for leaf in leaves(piece.law) if not isinstance(leaf, Point)]
@@ -37,24 +37,20 @@ def states_of(plan: Plan, pieces: Sequence[Piece]) -> States | None:
         return States(0, len(plan.frame.labels_of(node.labels)))
     if node.is_condition:
         return States(0, 2)
-    lowers, uppers = (np.concatenate(ends, axis=None) for ends in zip(*_ranges(plan, pieces), strict=True))
-    if not np.isfinite(least := np.ceil(lowers.min())):
+    least, most = ranges.of_pieces(pieces)
+    if not np.isfinite(least := np.ceil(least)) or not all(_is_whole(plan, piece) for piece in pieces):
         return None
-    count = np.floor(uppers.max()) - least + 1
+    count = max(1, np.floor(most) - least + 1)
     if not count <= _FEW and not _makes_jumps(plan, node.name):
         return States(int(least), WINDOW, moving=True)
     return States(int(least), int(count)) if np.isfinite(count) else None
 
 
-def _ranges(plan: Plan, pieces: Sequence[Piece]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """NaN where a bound is not known."""
-    for branch in (branch for piece in pieces for branch in resolve(plan.known, piece.site())):
-        if not isinstance(outcome := branch.outcome, Distribution):
-            yield (np.where(outcome % 1 == 0, outcome, np.nan),) * 2
-            continue
-        lower, upper = outcome.bounds()
-        fixed = outcome.family.lower
-        yield lower if isinstance(fixed, str) else np.fmax(lower, fixed), upper
+def _is_whole(plan: Plan, piece: Piece) -> bool:
+    """Whether its point masses, if any, are known whole numbers or the node's own other cells."""
+    points = [leaf.value for leaf in leaves(piece.law) if isinstance(leaf, Point)]
+    others = [each for each in points if not (isinstance(each, Ref) and each.node == piece.node.name)]
+    return all((plan.known(each, piece.site().scope) % 1 == 0).all() for each in others)
 
 
 def _makes_jumps(plan: Plan, name: str) -> bool:

@@ -1,18 +1,21 @@
 """Chooses the discrete latent nodes to sum out, and the order."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
 import numpy as np
 
-from hydedsl.elimination.alike import Kinds, equal_rows
+from hydedsl.elimination.alike import Kinds, equal_rows, fingerprint
 from hydedsl.elimination.plates import Plate, Schedule, TooCoupled, schedule
+from hydedsl.evaluate.enumeration import Variables
 from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.plan.coupling import Coupling, Entangled, Factor, latent_masks
 from hydedsl.plan.likeness import Likeness
 from hydedsl.plan.planner import Plan
+from hydedsl.plan.ranges import Ranges
+from hydedsl.plan.runs import Runs, find_runs
 from hydedsl.plan.slabs import has_spike
 from hydedsl.plan.states import States, states_of
 
@@ -24,10 +27,16 @@ _ROWS_WORTH_COMPARING = 16
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Cells of a piece, as places in its layout, whose densities are tables over variables of the same nodes."""
+    """Cells of a piece, as places in its layout, whose densities are tables over variables of the same nodes.
+
+    `members` has each one's variables. With `runs`, the cells with the same variables add up to one row of their
+    plate; otherwise each is a row.
+    """
 
     piece: Piece
     places: np.ndarray
+    members: np.ndarray
+    runs: Runs | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +45,7 @@ class Sums:
 
     states: Mapping[str, States]
     coupling: Coupling
+    variables: Variables
     rows: list[Rows]
     schedule: Schedule
 
@@ -50,8 +60,8 @@ class Sums:
 
 
 def summable(plan: Plan) -> dict[str, States]:
-    latent = by_node(plan.latent)
-    found = {name: states_of(plan, latent[name]) for name in plan.discrete}
+    latent, ranges = by_node(plan.latent), Ranges(plan)
+    found = {name: states_of(plan, latent[name], ranges) for name in plan.discrete}
     return {name: states for name, states in found.items() if states}
 
 
@@ -70,6 +80,8 @@ class _Summing:
         self._plan, self._states, self._names = plan, states, list(states)
         self._coupling = Coupling(plan, latent_masks(plan, self._names))
         self._sizes = np.array([each.count for each in states.values()])
+        least = {name: np.array(float(each.least)) for name, each in states.items()}
+        self._variables = Variables(self._coupling.ids, least, by_node(self._coupling.computed))
         cells = [np.count_nonzero(ids >= 0) for ids in self._coupling.ids.values()]
         self._nodes = np.repeat(np.arange(len(states)), cells)
 
@@ -88,7 +100,7 @@ class _Summing:
             order = schedule(plates, self._nodes, self._sizes, self._turns(), budget, _MOST_STEPS)
         except TooCoupled as failure:
             raise Entangled(frozenset([self._names[failure.node]])) from None
-        return Sums(self._states, self._coupling, [rows for rows, _ in pairs], order)
+        return Sums(self._states, self._coupling, self._variables, [rows for rows, _ in pairs], order)
 
     def _plates(self, factor: Factor) -> Iterator[tuple[Rows, Plate]]:
         piece, links = factor.piece, factor.links.sorted_indices()
@@ -103,10 +115,33 @@ class _Summing:
             members = links.indices[links.indptr[places, None] + np.arange(width)]
             for group in equal_rows(self._nodes[members]):
                 nodes = self._nodes[members[group[0]]]
+                rows, shape = Rows(piece, places[group], members[group]), tuple(self._sizes[nodes].tolist())
+                if in_runs := self._in_runs(rows, shape):
+                    yield in_runs
+                    continue
                 # Fingerprints do not tell the cells of one node apart.
                 is_comparable = prints is not None and len(set(nodes)) == len(nodes)
                 kinds = Kinds.if_worthwhile(prints[places[group]]) if is_comparable else Kinds.all_different(len(group))
-                yield Rows(piece, places[group]), Plate(members[group], tuple(self._sizes[nodes].tolist()), kinds)
+                yield rows, Plate(rows.members, shape, kinds)
+
+    def _in_runs(self, rows: Rows, shape: tuple[int, ...]) -> tuple[Rows, Plate] | None:
+        names = [self._names[node] for node in self._nodes[rows.members[0]]]
+        if rows.piece.node.name in self._states or any(self._states[name].moving for name in names):
+            return None
+        shared = Kinds.of(np.broadcast_to(fingerprint(*rows.members.T), len(rows.places)))
+        if (
+            len(shared.first) * _ROWS_WORTH_COMPARING > len(rows.places)
+            or prod(shape) * len(shared.first) > _MOST_ENTRIES
+        ):
+            return None
+        if not (
+            runs := find_runs(
+                self._plan.known, self._variables, rows.piece, rows.places, rows.members, shared.of_row, shape
+            )
+        ):
+            return None
+        plate = Plate(rows.members[shared.first], shape, Kinds.all_different(len(shared.first)))
+        return replace(rows, runs=runs), plate
 
     @cached_property
     def _likeness(self) -> Likeness:

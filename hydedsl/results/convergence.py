@@ -11,6 +11,7 @@ from scipy.special import chdtri
 
 from hydedsl.errors import ConvergenceWarning, listing
 from hydedsl.evaluate.pieces import by_node, cells_in
+from hydedsl.plan import Plan
 from hydedsl.plan.passes import Passes
 from hydedsl.results.statistics import FEWEST_DRAWS, rhat_and_ess
 
@@ -18,6 +19,7 @@ _RHAT_LIMIT = 1.01
 _LEAST_ESS = 400
 _MOST_DIVERGENT = 0.001
 _FALSE_ALARMS = 0.01
+_SWAPPING = " If they only swap a mixture's labels, give one of its parameters an `Ordered` prior."
 # A warning points at the caller's line, past the package and the decorators on its methods.
 _PACKAGE = (str(Path(__file__).parent.parent), str(Path(contextlib.__file__).with_suffix("")))
 
@@ -58,7 +60,7 @@ def check_convergence(
         problems.append(
             f"The chains disagree about {_others(cell(worst), apart)}: R-hat is {rhat[worst]:.4g}, "
             f"and should be below {_RHAT_LIMIT}. Run longer, with more `tune` and `draws`; if they still disagree, "
-            "the posterior may have several modes."
+            f"the posterior may have several modes.{_SWAPPING * _has_labels(plan)}"
         )
     if (scarce := ess < _LEAST_ESS).any():
         worst = np.nanargmin(ess)
@@ -77,6 +79,10 @@ def check_convergence(
     figures = f"R-hat is at most {np.fmax.reduce(rhat):.3f}, ESS at least {np.fmin.reduce(ess):,.0f}, and "
     good = f"The chains agree: {figures * bool(np.isfinite(ess).any())}{divergent or 'none'} of the draws diverged."
     return {"interrupted": int(interrupted), "converged": int(not problems), "verdict": "\n".join(problems) or good}
+
+
+def _has_labels(plan: Plan) -> bool:
+    return any(plan.network.nodes[name].labels is not None for name in plan.discrete)
 
 
 def _chance_rhat(ess: np.ndarray, chains: int, length: int) -> np.ndarray:

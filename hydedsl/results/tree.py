@@ -57,12 +57,11 @@ class Groups:
             labels = self._plan.frame.labels_of(node.labels)
             is_whole = labels.dtype.kind != "f"
             if labels.dtype.kind in "if":
-                known = array >= 0
-                array = np.where(known, labels[np.where(known, array, 0).astype(np.intp)], np.nan)
+                array = _label_values(labels, array)
             else:
                 attrs["labels"] = [label_text(label) for label in labels.tolist()]
-        if is_whole and (abs(array) < 2**53).all():
-            array = array.astype(np.int64)
+        if is_whole and array.dtype.kind == "f" and _is_complete(array):
+            array = _as_integers(array)
         return xr.Variable((*SAMPLE_DIMS[: array.ndim - len(node.axes)], *self.names.dims(node)), array, attrs)
 
     def data(self) -> dict[str, xr.Dataset]:
@@ -92,6 +91,31 @@ class Groups:
         if series := plan.frame.series:
             dataset.attrs |= {"series_first": series.first, "series_last": series.last}
         return dataset
+
+
+def _label_values(labels: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if not _is_complete(codes) or codes.min(initial=0) < 0:
+        known = codes >= 0
+        return np.where(known, labels[np.where(known, codes, 0).astype(np.intp)], np.nan)
+    whole = _as_integers(codes)
+    if labels.dtype.kind == "i" and (np.diff(labels) == 1).all() and abs(labels[0]) < 2**30:
+        whole += int(labels[0])
+        return whole
+    return labels[whole]
+
+
+def _as_integers(array: np.ndarray) -> np.ndarray:
+    """Single precision marks a sampler's long arrays of codes, which are converted where they lie."""
+    if array.dtype != np.float32 or not array.flags.c_contiguous:
+        return array.astype(np.int64)
+    for part in np.array_split(array.reshape(-1), 1 + array.size // 2**16):
+        part.view(np.int32)[:] = part.astype(np.int32)
+    return array.view(np.int32)
+
+
+def _is_complete(array: np.ndarray) -> bool:
+    """Whether it has no NaN, and nothing too large to be counted exactly."""
+    return bool(array.min(initial=0) > -(2**53) and array.max(initial=0) < 2**53)
 
 
 def _is_whole(node: Node) -> bool:
