@@ -23,7 +23,7 @@ _CLOSE = 1e-9
 
 
 class _UnitRows(CholeskyCorrTransform):
-    """PyMC's transform with the entries in plain order: its graph is a tenth the size, and visibly triangular."""
+    """PyMC's transform with the entries in plain order: its graph is much smaller, and visibly triangular."""
 
     def forward(self, factor: Array, *_: Any) -> Array:
         rows, columns = np.tril_indices(self.n, -1)

@@ -90,7 +90,8 @@ def _root_of_term(matrix: Any) -> _Root | None:
 
 
 def _root_of_constant(entries: np.ndarray) -> _Root | None:
-    if entries.shape[-1] != entries.shape[-2] or not abs(entries - entries.mT).max() <= 1e-14 * abs(entries).max():
+    rounding = 1e-14 * abs(entries).max(initial=0)
+    if entries.shape != entries.mT.shape or not (abs(entries - entries.mT) <= rounding).all():
         return None
     try:
         return _Root([], [pt.constant(np.linalg.cholesky((entries + entries.mT) / 2))])

@@ -1,7 +1,7 @@
 """Takes logarithms before probabilities can round to 0 or 1, so that a density's tails stay finite.
 
 It must come before the gradient is taken. PyTensor's own rewrites do part of this, but take as long as all the rest of
-compiling, and do not see through indexing or branches.
+compiling, and do not see through indexing or branches. The same pass applies the rules for matrices in `factors`.
 """
 
 from collections.abc import Callable

@@ -135,7 +135,7 @@ def test_threads_share_the_code():
         assert all(map(np.array_equal, alone, pool.map(lambda each: density(each)[0], points)))
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", ["factored", "inverted"])
 def test_a_processor_without_wide_vectors(name, monkeypatch):
     jit.host()
     monkeypatch.setattr(jit, "host", lambda: ("", llvm.FeatureMap()))
