@@ -76,11 +76,8 @@ def _sample(call: argparse.Namespace) -> int:
 
 def _simulate(call: argparse.Namespace) -> None:
     def simulate() -> Any:
-        from hydedsl.results.stored import open_fit
-
-        posterior = call.posterior and open_fit(call.posterior)
         do = _settings(call.do)
-        return load(call.model).simulate(call.data, draws=call.draws, posterior=posterior, do=do, seed=call.seed)
+        return load(call.model).simulate(call.data, draws=call.draws, posterior=call.posterior, do=do, seed=call.seed)
 
     _show(call, _saved(call, simulate), "posterior_predictive" if call.posterior else "prior")
 
@@ -88,7 +85,7 @@ def _simulate(call: argparse.Namespace) -> None:
 def _query(call: argparse.Namespace) -> None:
     given = [*(call.data or ()), *([_settings(call.given)] if call.given else ())] or None
     answer = load(call.model).query(
-        call.targets or None, given, do=_settings(call.do), method=call.method, seed=call.seed
+        call.targets or None, given, do=_settings(call.do), posterior=call.posterior, method=call.method, seed=call.seed
     )
     print(json.dumps(answer.to_dict(), indent=2) if call.json else answer)
 
@@ -99,13 +96,18 @@ def _predict(call: argparse.Namespace) -> None:
     if not call.data:
         raise HydeError("`predict` needs rows", hint="pass a table with `--data`")
     _guard_output(call)
-    table = flat_columns(load(call.model).predict(call.data, call.targets))
+    predictions = load(call.model).predict(call.data, call.targets, posterior=call.posterior, seed=call.seed)
+    table = flat_columns(predictions.reset_index(drop=True))
+    if any(labels := predictions.index.names):
+        table = predictions.index.to_frame(index=False).set_axis(table.index).join(table)
     if call.out:
         write_whole(call.out, lambda draft: draft.write_text(spreadsheet_text(table), encoding="utf-8", newline=""))
     elif call.json:
-        print(table.to_json(orient="records", double_precision=15))
+        print(table.to_json(orient="records", double_precision=15, date_format="iso"))
     else:
-        print(table.to_string(float_format="{:.6g}".format))
+        print(table.to_string(float_format="{:.6g}".format, index=not any(labels)))
+    if note := predictions.attrs.get("note"):
+        print(note, file=sys.stderr)
 
 
 def _convert(call: argparse.Namespace) -> None:
@@ -219,12 +221,10 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("--target-accept", type=_share, metavar="P", help="nearer 1 takes smaller steps")
     sample.add_argument("--progress", action=argparse.BooleanOptionalAction, help="by default, in a terminal")
     simulate = command("simulate", _simulate, "draw from the priors, or from a posterior onwards", common, drawing)
-    simulate.add_argument("--posterior", metavar="FILE", help="a file from `hyde sample --out`")
     query = command("query", _query, "give nodes' distributions, exactly where that is possible", common)
     query.add_argument("targets", nargs="*", metavar="TARGET", help="by default, all nodes")
     query.add_argument("--given", action="append", type=_assignment, metavar="NODE=VALUE", help="a finding; may repeat")
     query.add_argument("--method", choices=("auto", "exact", "weighting", "loopy", "mcmc"), default="auto")
-    query.add_argument("--seed", type=_at_least(0), metavar="N", help="makes a sampled answer repeatable")
     for subparser in (simulate, query):
         subparser.add_argument(
             "--do", action="append", type=_assignment, metavar="NODE=VALUE", help="set a node by force"
@@ -232,6 +232,10 @@ def _parser() -> argparse.ArgumentParser:
     predict = command("predict", _predict, "give the targets' distributions for each row of a table", common)
     predict.add_argument("targets", nargs="+", metavar="TARGET")
     predict.add_argument("--out", type=Path, metavar="FILE", help="save them as CSV instead")
+    for subparser in (simulate, query, predict):
+        subparser.add_argument("--posterior", metavar="FILE", help="a file from `hyde sample --out`")
+    for subparser in (query, predict):
+        subparser.add_argument("--seed", type=_at_least(0), metavar="N", help="makes a sampled answer repeatable")
     convert = command("convert", _convert, "save a model in the format of another suffix")
     convert.add_argument("model", metavar="MODEL")
     convert.add_argument("target", metavar="FILE", help=".hyde, .bif, .bifxml, .xdsl or .net")

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from hydedsl.results.answer import Answer
 
 type Names = str | Iterable[str]
+type Posterior = xr.DataTree | str | os.PathLike
 
 
 @contextmanager
@@ -121,32 +122,36 @@ class Model:
         *,
         do: Data | None = None,
         soft: Mapping[str, Mapping[Any, float]] | None = None,
-        posterior: None = None,
+        posterior: Posterior | None = None,
         method: str = "auto",
         seed: int | None = None,
     ) -> Answer:
         """Each target's distribution given the evidence. `do` sets nodes by force; `soft` weighs a node's labels."""
-        _refuse_posterior(posterior)
-        return self._queries.query(targets, evidence, do, soft, method, seed)
+        return self._queries.query(targets, evidence, do, soft, posterior, method, seed)
 
-    def joint(self, targets: Names, evidence: Data | None = None) -> pd.Series:
+    def joint(self, targets: Names, evidence: Data | None = None, *, posterior: Posterior | None = None) -> pd.Series:
         """The probability of each combination of the targets' labels."""
-        return self._queries.joint(targets, evidence)
+        return self._queries.joint(targets, evidence, posterior)
 
-    def most_probable(self, evidence: Data | None = None, targets: Names | None = None) -> dict[str, Any]:
+    def most_probable(
+        self, evidence: Data | None = None, targets: Names | None = None, *, posterior: Posterior | None = None
+    ) -> dict[str, Any]:
         """The labels that are most probable together: of all unobserved finite nodes, or of the targets alone."""
-        return self._queries.most_probable(evidence, targets)
+        return self._queries.most_probable(evidence, targets, posterior)
 
-    def most_informative(self, target: str, evidence: Data | None = None) -> pd.Series:
+    def most_informative(
+        self, target: str, evidence: Data | None = None, *, posterior: Posterior | None = None
+    ) -> pd.Series:
         """How many bits each unobserved finite node would tell about the target, the most first."""
-        return self._queries.most_informative(target, evidence)
+        return self._queries.most_informative(target, evidence, posterior)
 
-    def predict(self, rows: Data, targets: Names, *, posterior: None = None) -> pd.DataFrame:
+    def predict(
+        self, rows: Data, targets: Names, *, posterior: Posterior | None = None, seed: int | None = None
+    ) -> pd.DataFrame:
         """The targets' distributions for each row of a table, whose blanks are unknown."""
         from hydedsl.inference.prediction import predict
 
-        _refuse_posterior(posterior)
-        return predict(self._queries, rows, targets)
+        return predict(self._queries, rows, targets, posterior, seed)
 
     @_without_collections()
     def explain(self, data: Data | None = None) -> Explanation:
@@ -190,7 +195,7 @@ class Model:
         data: Data | None = None,
         *,
         draws: int = 1000,
-        posterior: xr.DataTree | None = None,
+        posterior: Posterior | None = None,
         do: Data | None = None,
         seed: int | None = None,
     ) -> xr.DataTree:
@@ -200,7 +205,7 @@ class Model:
         return calls.simulate(self.network, data, draws, posterior, do, seed, str(self))
 
     @_without_collections()
-    def log_likelihood(self, data: Data | None, posterior: xr.DataTree) -> xr.DataTree:
+    def log_likelihood(self, data: Data | None, posterior: Posterior) -> xr.DataTree:
         """A copy of the posterior with the `log_likelihood` group that `arviz.loo` and `arviz.compare` read."""
         from hydedsl.inference import calls
 
@@ -221,11 +226,6 @@ def _path(path: Any) -> str | os.PathLike:
     if not isinstance(path, str | os.PathLike):
         raise ModelError(f"a model's file is given by its path, not by {type(path).__name__}")
     return path
-
-
-def _refuse_posterior(posterior: Any) -> None:
-    if posterior is not None:
-        raise InferenceError("this version takes `posterior=` only in `simulate`")
 
 
 def load(path: str | os.PathLike) -> Model:

@@ -104,6 +104,29 @@ def test_a_finding_that_is_given_twice_must_agree(hyde):
     assert (status, "`Alarm` is given as both" in err) == (1, True)
 
 
+def test_query_and_predict_with_a_saved_posterior(hyde):
+    model, rows = str(EXAMPLES / "regression.hyde"), {"rain": [500, 700], "fertilised": [0, 1]}
+    assert hyde("sample", model, "--data", str(EXAMPLES / "regression.csv"), "--seed", "1", "--out", "fit.nc")[0] == 0
+    fit = xr.load_datatree("fit.nc")
+    draws, centre = fit.posterior.to_dataset().mean(("chain", "draw")), float(fit.constant_data["rain"].mean())
+    means = [
+        float(draws.base + draws.per_mm * (r - centre) + draws.boost * f) for r, f in zip(*rows.values(), strict=True)
+    ]
+    status, out, _ = hyde("query", model, "boost", "--posterior", "fit.nc", "--json")
+    assert (status, json.loads(out)["marginals"]["boost"]["mean"]) == (0, pytest.approx(float(draws.boost)))
+    with open("new.csv", "w") as file:
+        file.write("rain,fertilised\n500,no\n700,yes\n")
+    status, out, err = hyde("predict", model, "harvest", "--data", "new.csv", "--posterior", "fit.nc", "--json")
+    assert (status, "posterior's 4,000 draws" in err) == (0, True)
+    assert [row["harvest=mean"] for row in json.loads(out)] == pytest.approx(means)
+    with open("new.json", "w") as file:
+        json.dump({name: dict(zip((101, 102), values, strict=True)) for name, values in rows.items()}, file)
+    out = hyde("predict", model, "harvest", "--data", "new.json", "--posterior", "fit.nc", "--json")[1]
+    assert {row["plot"]: row["harvest=mean"] for row in json.loads(out)} == pytest.approx(
+        {101: means[0], 102: means[1]}
+    )
+
+
 def test_predict_from_a_converted_network(hyde):
     assert hyde("convert", str(EXAMPLES / "burglary.hyde"), "alarm.xdsl")[0] == 0
     with open("calls.csv", "w") as file:

@@ -1,6 +1,7 @@
 """Questions about a network whose numbers are all given, and the choice of how to answer each."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -12,7 +13,7 @@ from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.inference.blame import impossible_evidence, unmatched_evidence
 from hydedsl.inference.exact.case import Case, Impossible, case_of
 from hydedsl.inference.exact.catalogue import Catalogue, catalogue_of
-from hydedsl.inference.exact.graph import OutOfReach
+from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.exact.splitting import gates_of, with_gates_inlined
 from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.options import generator, node_names
@@ -44,11 +45,23 @@ class Queries:
             self._everything if targets is None else list(dict.fromkeys(node_names(self.network, targets, "targets")))
         )
 
-    def query(self, targets: Any, evidence: Data | None, do: Data | None, soft: Any, method: str, seed: Any) -> Answer:
+    def _with_posterior(self, posterior: Any, names: Sequence[str], *given: Any) -> Question:
+        from hydedsl.inference.fitted import ask_with
+        from hydedsl.results.stored import read_fit
+
+        return ask_with(read_fit(self.network, posterior), self.network, names, *given)
+
+    def query(
+        self, targets: Any, evidence: Data | None, do: Data | None, soft: Any, posterior: Any, method: str, seed: Any
+    ) -> Answer:
         if method not in METHODS:
             hint = did_you_mean(method, METHODS) or f"use one of {listing(METHODS)}"
             raise InferenceError(f"this version has no method `{method}` for queries", hint=hint)
         names, note, obstacle = self.names(targets), "", None
+        if posterior is not None:
+            from hydedsl.inference.averaging import averaged
+
+            return averaged(self._with_posterior(posterior, names, evidence, do, soft), method, generator(seed))
         if method in ("auto", "exact", "loopy"):
             roles = self.catalogue.all_wanted if targets is None and self.catalogue else None
 
@@ -61,7 +74,7 @@ class Queries:
                 return self._on_case(solve, names, evidence, do, soft)
             except OutOfReach as reason:
                 if method != "auto":
-                    raise _refusal(reason, f"{method} inference", "leave `method` out, to sample") from None
+                    raise refusal(reason, f"{method} inference", "leave `method` out, to sample") from None
                 note, obstacle = f"There is no exact answer within reach, because {reason}.", reason.node
         answer = _sampled(ask(self.network, names, evidence, do, soft), method, generator(seed), note)
         exact = self._exact_part(names, obstacle, evidence, do, soft)
@@ -83,7 +96,7 @@ class Queries:
         try:
             return self._on_case(solve, names, evidence, None, None)
         except OutOfReach as reason:
-            raise _refusal(reason, what, "`query` can give each node's own distribution by sampling") from None
+            raise refusal(reason, what, "`query` can give each node's own distribution by sampling") from None
 
     def _on_case[T](self, solve: Callable[[Case], T], names: Sequence[str], evidence: Any, do: Any, soft: Any) -> T:
         try:
@@ -124,18 +137,29 @@ class Queries:
                 raise InferenceError(f"here the targets must be {wanted}, and `{name}` is not", nodes[name].span)
         return names
 
-    def joint(self, targets: Any, evidence: Data | None) -> pd.Series:
+    def joint(self, targets: Any, evidence: Data | None, posterior: Any) -> pd.Series:
         if not (names := self.finite_names(targets, scalars_only=True)):
             raise InferenceError("a joint distribution needs one target at least")
+        if posterior is not None:
+            from hydedsl.inference import together
+
+            return together.joint(self._with_posterior(posterior, names, evidence))
         return self.exactly("the joint distribution", lambda case: case.joint(names), names, evidence)
 
-    def most_probable(self, evidence: Data | None, targets: Any) -> dict[str, Any]:
+    def most_probable(self, evidence: Data | None, targets: Any, posterior: Any) -> dict[str, Any]:
         def best_of(names: Sequence[str], given: Any, is_everything: bool = False) -> dict[str, Any]:
             def solve(case: Case) -> dict[str, Any]:
                 return case.most_probable(case.unknown(names) if is_everything else names, is_everything)
 
             return self.exactly("the most probable explanation", solve, names, given)
 
+        if posterior is not None:
+            from hydedsl.inference import together
+
+            names = self._finite() if targets is None else self.finite_names(targets, scalars_only=False)
+            question = self._with_posterior(posterior, names, evidence)
+            unknown = [name for name in names if name not in question.plan.settled]
+            return together.most_probable(replace(question, targets=unknown) if targets is None else question)
         if targets is not None:
             return best_of(self.finite_names(targets, scalars_only=False), evidence)
         best = best_of([name for name in self._finite() if name not in self._gates], evidence, is_everything=True)
@@ -150,9 +174,13 @@ class Queries:
     def _finite(self) -> list[str]:
         return [name for name in self._everything if self.network.nodes[name].finite]
 
-    def most_informative(self, target: str, evidence: Data | None) -> pd.Series:
+    def most_informative(self, target: str, evidence: Data | None, posterior: Any) -> pd.Series:
         [name] = self.finite_names([target], scalars_only=True)
         names = [other for other in self._finite() if other != name and not self.network.nodes[other].axes]
+        if posterior is not None:
+            from hydedsl.inference import together
+
+            return together.information(self._with_posterior(posterior, [name, *names], evidence))
         return self.exactly(
             "mutual information", lambda case: _information(case, name, case.unknown(names)), [name, *names], evidence
         )
@@ -194,7 +222,3 @@ def _weighted(case: Case, soft: Any) -> Case:
     for name, weighted in soft.items():
         case = case.weighted(name, partial(weights_at, weighted))
     return case
-
-
-def _refusal(reason: OutOfReach, what: str, hint: str) -> InferenceError:
-    return InferenceError(f"{what} is out of reach, because {reason}", hint=hint)

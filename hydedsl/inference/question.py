@@ -4,14 +4,16 @@ import numbers
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
 import numpy as np
 
 from hydedsl.data import Data, Observations, bind
 from hydedsl.errors import DataError, did_you_mean
 from hydedsl.evaluate.expressions import Fixed
-from hydedsl.evaluate.pieces import Piece, by_node, line_pieces
+from hydedsl.evaluate.pieces import Piece, by_node, cells_in, line_pieces
 from hydedsl.inference.options import node_names
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
@@ -61,6 +63,8 @@ class Question:
 
     def _is_cut(self, name: str) -> bool:
         lines = self.observations.lines
+        if self.kept and name in self.kept.cells:
+            return False
         return name not in lines or (
             name in self.observations.values and name not in self.findings and bool((lines[name] < 0).all())
         )
@@ -83,6 +87,49 @@ class Question:
             pending += (parents := {name for piece in pieces.get(pending.pop(), ()) for name in piece.parents} - wanted)
             wanted |= parents
         return [*plan.needed, *(piece for piece in plan.afterwards if piece.node.name in wanted)]
+
+    @cached_property
+    def uncertain(self) -> set[str]:
+        """The nodes with cells that are still unknown once a draw of the posterior is given."""
+        graph = nx.DiGraph((parent, piece.node.name) for piece in self.unknown for parent in piece.parents)
+        graph.add_nodes_from(random := {piece.node.name for piece in self.unknown if piece.is_random})
+        return reachable(graph, random)
+
+    @cached_property
+    def informative(self) -> list[Piece]:
+        """The observed pieces that may tell something of such cells."""
+        return [
+            piece
+            for piece in self.plan.observed
+            if piece.parents & self.uncertain or (piece.event_axes and piece.node.name in self.uncertain)
+        ]
+
+    @cached_property
+    def read(self) -> set[str]:
+        """The targets, and the parents of the pieces that matter."""
+        return {*self.targets, *(name for piece in (*self.unknown, *self.plan.observed) for name in piece.parents)}
+
+    def open_lines(self) -> dict[str, np.ndarray]:
+        """The lines of the unknown and the informative cells, and -1 in all others of their nodes."""
+        pieces = by_node([*self.unknown, *self.informative])
+        return {name: np.where(cells_in(own), self.observations.lines[name], -1) for name, own in pieces.items()}
+
+    @property
+    def draws(self) -> int:
+        """How many the posterior has; 1 if there is none."""
+        return prod(self.kept.reuse.fit.layout) if self.kept else 1
+
+    def kept_draws(self, which: np.ndarray) -> dict[str, np.ndarray]:
+        """Some of the draws of the nodes that are read."""
+        kept = self.kept
+        return {name: kept.whole_draws(name, which) for name in kept.cells if name in self.read} if kept else {}
+
+    def with_nodes(self, nodes: Mapping[str, Node], values: Mapping[str, np.ndarray]) -> "Question":
+        """With more nodes, of one cell each, and the data of some of them."""
+        old, lines = self.observations, dict.fromkeys(nodes, np.zeros((), np.int64))
+        observations = replace(old, values={**old.values, **values}, lines={**old.lines, **lines})
+        network = Network(self.network.dimensions, {**self.network.nodes, **nodes})
+        return replace(self, network=network, observations=observations)
 
     def with_findings(self, names: Collection[str]) -> "Question":
         dropped = set(self.findings) - set(names)

@@ -1,16 +1,16 @@
 """Carries a fit over to a frame that may have other labels: which draws are kept, and which reductions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from hydedsl.data import Observations, observations_on
-from hydedsl.errors import DataError, InferenceError
+from hydedsl.errors import DataError, InferenceError, listing
 from hydedsl.evaluate.cells import pad, ramp
 from hydedsl.evaluate.expressions import Evaluator, Fixed, Scope
-from hydedsl.evaluate.pieces import cells_in, line_pieces
+from hydedsl.evaluate.pieces import Piece, cells_in, line_pieces
 from hydedsl.network.expressions import Lag, Over, Position, Reduce, Ref, Term, children, references, walk
 from hydedsl.network.frame import codes_in
 from hydedsl.network.labels import label_text
@@ -83,6 +83,15 @@ class Reuse:
                         hint="to carry the series on, give the fitted steps and then the new ones",
                     )
 
+    def refuse_partial_pools(self) -> None:
+        """`mean(a)` over some of the fitted groups is not what the parameters were fitted with."""
+        old, new = self.fit.frame.labels, self.observations.frame.labels
+        for name in sorted(pooled_dimensions(self.fit).intersection(old, new)):
+            if len(lacking := old[name][codes_in(old[name], new[name]) < 0]):
+                message = f"the model reads all labels of `{name}` together, but this data lacks some that were fitted"
+                labels = listing(map(label_text, lacking.tolist()))
+                raise DataError(f"{message}: {labels}", hint=f"declare them all in the model: `dim {name} = {{...}}`")
+
     def carried(self, array: np.ndarray, dimensions: Sequence[str], front: int = 0) -> np.ndarray:
         """An array of the fit on the new labels, with NaN at those that it lacks. They start at axis `front`."""
         for axis, codes in enumerate(map(self._old_codes, dimensions), front):
@@ -135,6 +144,7 @@ class Kept:
 
     reuse: Reuse
     cells: Mapping[str, np.ndarray]
+    only: Mapping[str, np.ndarray] = field(default_factory=dict)  # The codes that are left of some dimensions.
     _fitted: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def draws(self, name: str, which: slice | np.ndarray) -> np.ndarray:
@@ -143,8 +153,13 @@ class Kept:
         node = fit.network.nodes[name]
         if name not in self._fitted:
             self._fitted[name] = fit.draws(node, self.reuse.observations.frame)
-        draws = self.reuse.carried(self._fitted[name][which], node.axes, front=1)
+        draws = at_codes(self.reuse.carried(self._fitted[name][which], node.axes, front=1), ("", *node.axes), self.only)
         return draws if mask.all() else np.where(mask, draws, np.nan)
+
+    def at(self, dimension: str, codes: np.ndarray) -> "Kept":
+        nodes, only = self.reuse.fit.network.nodes, self.only[dimension][codes] if dimension in self.only else codes
+        cells = {name: at_codes(mask, nodes[name].axes, {dimension: codes}) for name, mask in self.cells.items()}
+        return replace(self, cells=cells, only={**self.only, dimension: only})
 
     def whole_draws(self, name: str, which: np.ndarray) -> np.ndarray:
         """The same, where a kept cell that has no value cannot be drawn instead."""
@@ -155,10 +170,32 @@ class Kept:
         return draws
 
 
+def at_codes(array: np.ndarray, dimensions: Sequence[str], codes: Mapping[str, np.ndarray]) -> np.ndarray:
+    for axis, dimension in enumerate(dimensions):
+        array = array.take(codes[dimension], axis) if dimension in codes else array
+    return array
+
+
 def with_reduced_data(network: Network, observations: Observations, fixed: Fixed) -> dict[str, np.ndarray]:
     """The values, with a blank `y` if only `mean(observed(y))` reads it, which keeps its fitted value."""
     reduced = [network.nodes[ref.node] for term in fixed for ref in walk(term) if isinstance(ref, Ref) and ref.data]
     return {node.name: np.full(observations.frame.shape(node), np.nan) for node in reduced} | dict(observations.values)
+
+
+def pooled_dimensions(fit: Fit) -> set[str]:
+    """Those along which the fitted data reads all of a latent node at once, as in `a[county[i]] - mean(a)`."""
+    nodes, graph, found = fit.network.nodes, fit.network.graph, set()
+    latent = reachable(graph, fit.sampled.keys() - fit.values.keys()) - fit.values.keys()
+    for node in map(nodes.__getitem__, reachable(graph.reverse(copy=False), fit.values)):
+        for line in node.lines if node.name in latent else ():
+            found |= {node.axes[axis] for axis in Piece(node, line.law, line.vector_axes, np.array(True)).event_axes}
+        for term in walk(node):
+            if isinstance(term, Ref) and term.node in latent:
+                found |= {axis for axis, index in zip(nodes[term.node].axes, term.indices, strict=True) if not index}
+            elif isinstance(term, Reduce | Over):
+                axes = {axis for ref in references(term) if ref.node in latent for axis in nodes[ref.node].axes}
+                found |= axes.intersection(term.over if isinstance(term, Reduce) else [term.dimension])
+    return {name for name in found - fit.frame.counted if not fit.network.dimensions[name].is_time}
 
 
 def _is_column_wise(fit: Fit, term: Reduce, free: Sequence[str]) -> bool:

@@ -38,6 +38,7 @@ def simulate(
     reuse = Reuse(fit, observations) if fit else None
     given, affected = improper_cells(network, observations, observed), {}
     if reuse:
+        reuse.refuse_partial_pools()
         affected = reuse.affected_by(do)
         given |= reuse.kept_draws(redrawn=affected | dict.fromkeys(reuse.fit.values, np.array(True)))
     fixed = reuse.fixed_reductions() if reuse else {}

@@ -24,7 +24,7 @@ from hydedsl.results.stored import Fit, read_fit
 
 DRAWS = 20_000
 ENOUGH, LEAST = 10_000, 400  # Effective draws.
-MOST_DRAWS, _MOST_NUMBERS, _NUMBERS_AT_ONCE = 1_000_000, 10**8, 2**24
+_MOST_DRAWS, _MOST_NUMBERS, _NUMBERS_AT_ONCE = 1_000_000, 10**8, 2**24
 CHAINS, _DRAWS_A_CHAIN = 4, 2500
 
 
@@ -67,7 +67,7 @@ def _weighted_draws(question: Question, count: int, rng: np.random.Generator) ->
 
 def _batch_and_budget(question: Question) -> tuple[int, int]:
     cells = sum(piece.mask.size for piece in (*question.unknown, *question.plan.observed)) or 1
-    return min(DRAWS, max(1, _NUMBERS_AT_ONCE // cells)), min(MOST_DRAWS, max(DRAWS, _MOST_NUMBERS // cells))
+    return min(DRAWS, max(1, _NUMBERS_AT_ONCE // cells)), min(_MOST_DRAWS, max(DRAWS, _MOST_NUMBERS // cells))
 
 
 def by_weighting(question: Question, rng: np.random.Generator, note: str, insist: bool) -> Answer:

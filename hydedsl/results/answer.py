@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,18 @@ from hydedsl.network.network import Node
 
 QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 MOMENTS = pd.Index(["mean", "sd", *(f"{100 * share:g}%" for share in QUANTILES)])
+MOST_STATES = 1000
+"""A sampled node that takes more values than this is summed up by its moments."""
 _MOST_ROWS = 20
 
 type Marginal = pd.Series | pd.DataFrame
+
+
+def known_states(node: Node, frame: Frame) -> np.ndarray | None:
+    """The codes of a node with labels, or 0 and 1 for a condition."""
+    if node.labels is None:
+        return np.arange(2.0) if node.is_condition else None
+    return np.arange(float(len(frame.labels_of(node.labels))))
 
 
 def state_index(node: Node, frame: Frame, states: np.ndarray) -> pd.Index:
@@ -66,8 +76,12 @@ class Answer(Mapping[str, Marginal]):
     exact: bool
     log_evidence: float | None = None
     error: Mapping[str, Marginal] | None = None
-    draws: Any = None
+    sample: Any = None  # The draws, or a function that makes them.
     note: str = ""
+
+    @cached_property
+    def draws(self) -> Any:
+        return self.sample() if callable(self.sample) else self.sample
 
     def __getitem__(self, name: str) -> Marginal:
         try:
@@ -96,7 +110,8 @@ class Answer(Mapping[str, Marginal]):
         )
 
     def __reduce__(self) -> tuple:
-        rest = self.method, self.exact, self.log_evidence, self.error, self.draws, self.note
+        draws = vars(self).get("draws") if callable(self.sample) else self.sample
+        rest = self.method, self.exact, self.log_evidence, self.error, draws, self.note
         return Answer, (list(self.names), dict(self).__getitem__, *rest)
 
     def __repr__(self) -> str:
@@ -118,7 +133,7 @@ class Answer(Mapping[str, Marginal]):
     def _caption(self) -> str:
         words = [f"{'Exact' if self.exact else 'Approximate'}, by {_METHODS[self.method]}.", self.note]
         if self.error:
-            worst = max(float(np.max(error.values, initial=0)) for error in self.error.values())
+            worst = max(float(np.fmax.reduce(error.to_numpy(), axis=None, initial=0)) for error in self.error.values())
             words.append(f"The Monte Carlo error is at most {worst:.2g}.")
         if abs(self.log_evidence or 0) > 1e-11:
             words.append(f"The log probability of the evidence is {self.log_evidence:.6g}.")

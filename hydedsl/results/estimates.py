@@ -6,12 +6,11 @@ import numpy as np
 import xarray as xr
 
 from hydedsl.plan import Plan
-from hydedsl.results.answer import MOMENTS, QUANTILES, Answer, marginal, state_index
+from hydedsl.results.answer import MOMENTS, MOST_STATES, QUANTILES, Answer, known_states, marginal, state_index
 from hydedsl.results.statistics import rhat_and_ess
 from hydedsl.results.tree import Groups
 
 _KEPT_DRAWS = 20_000
-_MOST_STATES = 1000
 
 
 def estimate(
@@ -30,11 +29,9 @@ def estimate(
     marginals, errors = {}, {}
     for name, values in draws.items():
         node, cells = plan.network.nodes[name], values.reshape(len(values), -1)
-        if node.labels is not None or node.is_condition:
-            states = np.arange(2.0 if node.labels is None else len(plan.frame.labels_of(node.labels)))
-        else:
+        if (states := known_states(node, plan.frame)) is None:
             states = np.unique(cells[weights > 0]) if node.finite else np.zeros(0)
-        if 0 < len(states := states[~np.isnan(states)]) <= _MOST_STATES:
+        if 0 < len(states := states[~np.isnan(states)]) <= MOST_STATES:
             columns = shown = state_index(node, plan.frame, states)
             pairs = [_mean(np.where(np.isnan(cells), np.nan, cells == state), weights, chains) for state in states]
             table, error = (np.stack(each, axis=-1) for each in zip(*pairs, strict=True))

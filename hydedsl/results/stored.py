@@ -1,5 +1,6 @@
 """Reads a fit back from its DataTree, which may have been through a file."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -45,8 +46,10 @@ class Fit:
 
 
 def read_fit(network: Network, tree: Any) -> Fit:
+    """From a result of `sample`, or from the path of its file."""
+    tree = _opened(tree) if isinstance(tree, str | os.PathLike) else tree
     if not isinstance(tree, xr.DataTree) or not {"posterior", FIT_GROUP} <= set(tree.children):
-        hint = "pass the whole result of `sample`, or what `xarray.open_datatree` reads from its file"
+        hint = "pass the whole result of `sample`, or the path of its netCDF file"
         raise InferenceError("`posterior` is not a result of hydedsl's `sample`", hint=hint)
     if tree.attrs.get("format", FORMAT) > FORMAT:
         raise InferenceError("this posterior was saved by a later hydedsl", hint="upgrade hydedsl")
@@ -105,8 +108,9 @@ def _decoded(variable: Any, node: Node, dims: tuple[str, ...], frame: Frame | No
     return np.where(known & (codes >= 0), codes, np.nan)
 
 
-def open_fit(path: str) -> xr.DataTree:
+def _opened(path: str | os.PathLike) -> xr.DataTree:
     try:
         return xr.load_datatree(path, engine="h5netcdf")
     except (OSError, ValueError):
-        raise InferenceError("it is not a readable netCDF file", path, "save one with `hyde sample --out`") from None
+        hint = "save one with `hyde sample --out`, or with a result's `to_netcdf`"
+        raise InferenceError("it is not a readable netCDF file", str(path), hint) from None

@@ -113,6 +113,11 @@ class Case:
         marginals = Marginals(self.system, names, roles, solution.marginals[:, 0], gaussians, solution.beliefs)
         return Answer(names, marginals, "exact", True, log_evidence)
 
+    def marginals(self, names: Sequence[str]) -> Marginals:
+        roles = self._with_role(names, WANTED)
+        solution, gaussians, _ = self._solve(roles, names)
+        return Marginals(self.system, names, roles, solution.marginals[:, 0], gaussians, solution.beliefs)
+
     def loopy(self, names: Sequence[str]) -> Answer:
         from hydedsl.kernels.loopy import propagate
 

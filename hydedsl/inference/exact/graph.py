@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hydedsl.errors import InferenceError
 from hydedsl.kernels import junction
 from hydedsl.kernels.factors import Factors, Supports
 
@@ -25,6 +26,10 @@ class OutOfReach(Exception):
     def __init__(self, reason: str, node: str | None = None) -> None:
         super().__init__(reason)
         self.node = node
+
+
+def refusal(reason: OutOfReach, what: str, hint: str) -> InferenceError:
+    return InferenceError(f"{what} is out of reach, because {reason}", hint=hint)
 
 
 class Block(NamedTuple):

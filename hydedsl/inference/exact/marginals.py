@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hydedsl.inference.exact.system import System
 from hydedsl.kernels.junction import WANTED
-from hydedsl.results.answer import MOMENTS, QUANTILES, Marginal, marginal, series, state_index
+from hydedsl.results.answer import MOMENTS, Marginal, known_states, marginal, series, state_index
+from hydedsl.results.mixtures import moments, summary
 
 
 @dataclass(slots=True)
@@ -25,51 +27,63 @@ class Marginals:
 
     def __call__(self, name: str) -> Marginal:
         system = self.system
-        if self._ends is None:
-            self._ends = ((self.roles & WANTED) * system.graph.sizes).cumsum()
         if (variable := system.scalars.get(name)) is not None and self.roles[variable] & WANTED:
-            index, end = system.index(name), self._ends[variable]
+            index, end = system.index(name), self._end_of_each()[variable]
             return series(self.chances[end - len(index) : end].copy(), index, name)
         if name not in self.names:
             raise KeyError(name)
-        node, known = system.known.network.nodes[name], system.known.values[name]
-        ids = system.variables.ids.get(name, np.full(known.shape, -1))
-        if name in system.variables.states or (name not in system.variables.ids and (node.finite or node.labels)):
-            own = system.variables.states.get(name, np.zeros(0))
-            states = np.union1d(own, known[~np.isnan(known)])
-            if node.labels is not None or node.is_condition:
-                states = np.arange(2.0 if node.labels is None else len(system.known.frame.labels_of(node.labels)))
-            table = np.where(np.isnan(known), np.where(ids < 0, np.nan, 0), 0)[..., None] + (known[..., None] == states)
-            rows = np.zeros((np.count_nonzero(ids >= 0), len(states)))
-            rows[:, np.searchsorted(states, own)] = self.chances[
-                self._ends[ids[ids >= 0], None] + np.arange(-len(own), 0)
-            ]
-            table[ids >= 0] = rows
-            time = system.known.network.time
-            if node.labels is None and not node.is_condition and time and time.name in node.axes:
-                # A recursion's states are found for all steps together, and so go further than it can.
-                occurs = (table > 0).reshape(-1, len(states)).any(axis=0)
-                states, table = states[occurs], table[..., occurs]
-            return marginal(node, system.known.frame, state_index(node, system.known.frame, states), table)
-        table = known[..., None] * (MOMENTS != "sd")
-        if (ids >= 0).any():
-            table[ids >= 0] = _mixed(*self.gaussians.mixtures(ids[ids >= 0], self.beliefs))
-        return marginal(node, system.known.frame, MOMENTS, table)
+        node, frame = system.known.network.nodes[name], system.known.frame
+        if self.is_discrete(name):
+            states, table = self.by_state(name)
+            return marginal(node, frame, state_index(node, frame, states), table)
+        return marginal(node, frame, MOMENTS, summary(*self.mixture(name)).reshape((*frame.shape(node), -1)))
 
+    def table(self, name: str) -> pd.DataFrame:
+        """A row for each cell, whether or not it exists: the chance of each label, or the mean and sd."""
+        if not self.is_discrete(name):
+            return pd.DataFrame(np.column_stack(moments(*self.mixture(name))), columns=MOMENTS[:2])
+        known, (states, table) = self.system.known, self.by_state(name)
+        columns = state_index(known.network.nodes[name], known.frame, states)
+        return pd.DataFrame(table.reshape(-1, len(states)), columns=columns)
 
-def _mixed(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
-    """The moments and quantiles of a mixture of Normals in each row."""
-    from scipy.special import ndtr, ndtri
+    def _end_of_each(self) -> np.ndarray:
+        if self._ends is None:
+            self._ends = ((self.roles & WANTED) * self.system.graph.sizes).cumsum()
+        return self._ends
 
-    mean = (weights * means).sum(axis=1)
-    sd = np.sqrt((weights * (sds**2 + (means - mean[:, None]) ** 2)).sum(axis=1))
-    # The mixture's quantile lies between the least and the greatest of its parts'.
-    own = np.where(weights[..., None] > 0, means[..., None] + sds[..., None] * ndtri(QUANTILES), np.nan)
-    low, high = np.nanmin(own, axis=1), np.nanmax(own, axis=1)
-    for _ in range(60 if weights.shape[1] > 1 else 0):
-        middle = (low + high) / 2
-        with np.errstate(all="ignore"):
-            below = np.nan_to_num(ndtr((middle[:, None] - means[..., None]) / sds[..., None]), nan=1)
-        is_short = (weights[..., None] * below).sum(axis=1) < QUANTILES
-        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
-    return np.column_stack([mean, sd, high])
+    def _cells(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """What is known of each, and the variable of each other."""
+        known = self.system.known.values[name]
+        return known, self.system.variables.ids.get(name, np.full(known.shape, -1))
+
+    def is_discrete(self, name: str) -> bool:
+        node, variables = self.system.known.network.nodes[name], self.system.variables
+        return name in variables.states or (name not in variables.ids and bool(node.finite or node.labels))
+
+    def by_state(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A discrete node's states, and their chances along a last axis."""
+        network, (known, ids) = self.system.known.network, self._cells(name)
+        node, own = network.nodes[name], self.system.variables.states.get(name, np.zeros(0))
+        listed = known_states(node, self.system.known.frame)
+        states = np.union1d(own, known[~np.isnan(known)]) if listed is None else listed
+        table = np.where(np.isnan(known), np.where(ids < 0, np.nan, 0), 0)[..., None] + (known[..., None] == states)
+        rows = np.zeros((np.count_nonzero(ids >= 0), len(states)))
+        places = self._end_of_each()[ids[ids >= 0], None] + np.arange(-len(own), 0)
+        rows[:, np.searchsorted(states, own)] = self.chances[places]
+        table[ids >= 0] = rows
+        if listed is None and network.time and network.time.name in node.axes:
+            # A recursion's states are found for all steps together, and so go further than it can.
+            occurs = (table > 0).reshape(-1, len(states)).any(axis=0)
+            return states[occurs], table[..., occurs]
+        return states, table
+
+    def mixture(self, name: str) -> np.ndarray:
+        """The weights, means and sds of a continuous node's Normal parts, each by cell in a row and part."""
+        known, ids = (array.ravel() for array in self._cells(name))
+        found = (
+            np.array(self.gaussians.mixtures(ids[ids >= 0], self.beliefs)) if (ids >= 0).any() else np.zeros((3, 0, 1))
+        )
+        parts = np.zeros((3, len(ids), found.shape[2]))
+        parts[0, :, 0], parts[1, :, 0] = 1, known
+        parts[:, ids >= 0] = found
+        return parts

@@ -20,6 +20,7 @@ from hydedsl.inference.exact.splitting import Splitter
 from hydedsl.network.network import Network, reachable
 from hydedsl.plan import Plan
 from hydedsl.plan.planner import is_discrete
+from hydedsl.results.answer import known_states
 
 _MOST_STATES = 100_000
 _MOST_SHARES = 30
@@ -131,11 +132,9 @@ class _Tabulator:
     def _add_states(self, piece: Piece) -> bool:
         """Adds the values that a piece can take to its node's, and says whether any was new."""
         node, states = piece.node, self._variables.states
-        if node.labels is not None or node.is_condition:
-            found = np.arange(2.0 if node.labels is None else len(self._plan.frame.labels_of(node.labels)))
-        elif not (columns := self._columns(piece)).combinations:
-            return False
-        else:
+        if (found := known_states(node, self._plan.frame)) is None:
+            if not (columns := self._columns(piece)).combinations:
+                return False
             found = np.concatenate([outcomes(piece, branch) for branch in self._tried(piece, columns)[1]], axis=None)
         before = len(states[node.name])
         states[node.name] = np.union1d(states[node.name], found[~np.isnan(found)])
