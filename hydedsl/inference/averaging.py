@@ -9,13 +9,13 @@ import numpy as np
 
 from hydedsl.errors import ConvergenceWarning, InferenceError, listing
 from hydedsl.evaluate.pieces import Piece
-from hydedsl.inference import by_draw, weighting
+from hydedsl.inference import by_copies, by_trials, weighting
 from hydedsl.inference.blame import unmatched_evidence
-from hydedsl.inference.by_draw import Run
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.leaves import closed_pieces
 from hydedsl.inference.question import Question
+from hydedsl.inference.runs import BATCHES, Run
 from hydedsl.inference.trials import Trials
 from hydedsl.network.expressions import Apply, Cases, Constant, Ref
 from hydedsl.network.laws import Draw
@@ -38,8 +38,10 @@ def averaged(question: Question, method: str, rng: np.random.Generator) -> Answe
         log_evidence = None if run.log_evidence is None else run.log_evidence + log_scale
         note = description(question, run)
         if run.method != "exact":
-            logs = np.zeros(max(map(len, run.draws.values()), default=1))
-            return estimate(question.plan, run.draws, logs, run.chains, rng, run.method, log_evidence, note)
+            logs = np.zeros(max(map(len, run.draws.values()), default=run.used))
+            return estimate(
+                question.plan, run.draws, logs, None, rng, run.method, log_evidence, note, min(run.used, BATCHES)
+            )
         errors = {name: tally.error() for name, tally in run.tallies.items()} if run.used > 1 else None
         marginal = cache(lambda name: run.tallies[name].marginal())
 
@@ -96,12 +98,12 @@ def _exact_run(question: Question, rng: np.random.Generator, is_detailed: bool, 
         Trials(question, closed_pieces(question, is_detailed), _scored(question, is_detailed)) if can_draw else None
     )
     if trials and trials.is_exact:
-        return by_draw.tallied(trials, rng, is_detailed)
+        return by_trials.tallied(trials, rng, is_detailed)
     if not question.kept:
         raise OutOfReach("elimination has been tried")
     is_optional = not insist and trials and not trials.is_weighted
     try:
-        return by_draw.eliminated(question, is_detailed, _WORTH_ELIMINATING if is_optional else np.inf)
+        return by_copies.eliminated(question, is_detailed, _WORTH_ELIMINATING if is_optional else np.inf)
     except Impossible:
         raise OutOfReach("the evidence is impossible in some draws") from None
 
@@ -114,8 +116,8 @@ def _sampled_run(question: Question, method: str, rng: np.random.Generator, is_d
         if obstacle or (method == "mcmc" and question.uncertain):
             return _chained(question, rng, None)
         if is_detailed:
-            return by_draw.resampled(Trials(question, (), scored, may_enumerate=method == "auto"), rng)
-        return by_draw.tallied(Trials(question, closed_pieces(question, is_detailed), scored), rng, is_detailed)
+            return by_trials.resampled(Trials(question, (), scored, may_enumerate=method == "auto"), rng)
+        return by_trials.tallied(Trials(question, closed_pieces(question, is_detailed), scored), rng, is_detailed)
     except OutOfReach as reason:
         raise refusal(reason, "an answer", "ask about fewer rows at a time") from None
 
@@ -138,7 +140,7 @@ def rescued(question: Question, run: Run, rng: np.random.Generator, may_chain: b
 
 def _chained(question: Question, rng: np.random.Generator, earlier: Run | None) -> Run:
     try:
-        return by_draw.chained(question, rng)
+        return by_copies.chained(question, rng)
     except weighting.NoAgreement:
         raise (earlier and earlier.unmatched) or unmatched_evidence(question, lambda _: False) from None
 

@@ -6,7 +6,7 @@ exact. Other cells are drawn, parents first. Without a posterior there is one dr
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
@@ -126,12 +126,7 @@ class Trials:
         parts = [np.arange(first, min(first + step, count)) for first in range(0, count, step)]
         for start in range(0, len(which), size):
             kept = self.question.kept_draws(draws := which[start : start + size])
-            seed = rng.integers(2**63)
-
-            def tried(kept: dict = kept, draws: int = len(draws), seed: int = int(seed)) -> Iterator[tuple]:
-                own = np.random.default_rng(seed)
-                return (self._weighed(kept, draws, part, own) for part in parts)
-
+            tried = partial(self._tried, kept, len(draws), parts, int(rng.integers(2**63)))
             # Trials that do not fit in memory together are made twice: first to learn what they all add up to.
             held = list(tried()) if len(parts) == 1 else None
             total, squares = np.array(-np.inf), np.array(-np.inf)
@@ -147,6 +142,10 @@ class Trials:
             record.greed += np.where(is_possible, np.exp(squares - 2 * total), 1).sum(axis=0) if self.is_weighted else 0
             for evaluator, weights, logs in held or tried():
                 yield Batch(start, evaluator, weights if held else weights * np.exp(logs - total)[:, None])
+
+    def _tried(self, kept: dict[str, np.ndarray], draws: int, parts: list[np.ndarray], seed: int) -> Iterator[tuple]:
+        rng = np.random.default_rng(seed)
+        return (self._weighed(kept, draws, part, rng) for part in parts)
 
     def _weighed(
         self, kept: dict[str, np.ndarray], draws: int, part: np.ndarray, rng: np.random.Generator
@@ -215,11 +214,10 @@ class Trials:
                     # As if each state had been drawn with an even chance: then an island may lack a cell of some node.
                     logs = logs + np.log(len(self._states[piece.node.name]))
                 logs = np.broadcast_to(logs, (count, *piece.cells.shape)).reshape(count, -1)
-                yield (
-                    (piece, rows, sums, logs)
-                    if isinstance(sums, slice)
-                    else (piece, rows, slice(None), (sums @ logs.T).T)
-                )
+                if isinstance(sums, slice):
+                    yield piece, rows, sums, logs
+                else:
+                    yield piece, rows, slice(None), (sums @ logs.T).T
 
     def _logs(self, evaluator: Evaluator, states: dict[str, np.ndarray], trials: int) -> np.ndarray:
         logs = np.zeros((trials, self.islands.count + 1))

@@ -22,8 +22,9 @@ def estimate(
     method: str,
     log_evidence: float | None,
     note: str,
+    batches: int = 1,
 ) -> Answer:
-    """`draws` lie in a row. They are independent, unless they are that many `chains` end to end."""
+    """`draws` lie in a row: independent ones, that many `chains` end to end, or `batches` that are independent."""
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()
     marginals, errors = {}, {}
@@ -33,13 +34,16 @@ def estimate(
             states = np.unique(cells[weights > 0]) if node.finite else np.zeros(0)
         if 0 < len(states := states[~np.isnan(states)]) <= MOST_STATES:
             columns = shown = state_index(node, plan.frame, states)
-            pairs = [_mean(np.where(np.isnan(cells), np.nan, cells == state), weights, chains) for state in states]
+            pairs = [
+                _mean(np.where(np.isnan(cells), np.nan, cells == state), weights, chains, batches) for state in states
+            ]
             table, error = (np.stack(each, axis=-1) for each in zip(*pairs, strict=True))
         else:
             columns, shown = MOMENTS, MOMENTS[:1]
-            mean, error = _mean(cells, weights, chains)
+            mean, error = _mean(cells, weights, chains, batches)
             sd = np.sqrt(_mean((cells - mean) ** 2, weights, None)[0])
-            quantiles = np.quantile(cells, QUANTILES, axis=0, weights=weights, method="inverted_cdf")
+            uneven = None if (weights == weights[0]).all() else weights
+            quantiles = np.quantile(cells, QUANTILES, axis=0, weights=uneven, method="inverted_cdf")
             table = np.column_stack([mean, sd, *quantiles])
         marginals[name] = marginal(node, plan.frame, columns, table.reshape((*values.shape[1:], -1)))
         errors[name] = marginal(node, plan.frame, shown, error.reshape((*values.shape[1:], -1)))
@@ -47,11 +51,16 @@ def estimate(
     return Answer(list(draws), marginals.__getitem__, method, False, log_evidence, errors, kept, note)
 
 
-def _mean(values: np.ndarray, weights: np.ndarray, chains: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _mean(
+    values: np.ndarray, weights: np.ndarray, chains: int | None, batches: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean, and its standard error."""
     values = np.where(weights[:, None] > 0, values, 0)
     mean = weights @ values
     pulls = weights[:, None] * (values - mean)
+    if batches > 1:
+        sums = np.add.reduceat(pulls, np.arange(batches) * len(pulls) // batches)
+        return mean, np.sqrt((sums**2).sum(axis=0) * batches / (batches - 1))
     error = np.sqrt((pulls**2).sum(axis=0))
     if chains:
         _, effective = rhat_and_ess(pulls.reshape(chains, len(values) // chains, -1))

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from hydedsl import ConvergenceWarning, DataError, InferenceError, parse
-from hydedsl.inference import by_draw, scoring, trials
+from hydedsl.inference import by_trials, scoring, trials
 
 GROUPS = """
     dim i
@@ -232,7 +232,7 @@ def test_a_continuous_latent_node_is_weighed_row_by_row(counts):
 
 
 def test_where_the_weights_collapse_mcmc_takes_over(counts, monkeypatch):
-    monkeypatch.setattr(by_draw, "_MOST_DRAWN", 10**5)
+    monkeypatch.setattr(by_trials, "_MOST_DRAWN", 10**5)
     answer = counts.query("level", {"n": [3000]})
     assert answer.method == "mcmc"
     assert answer["level"][["mean", "sd"]].to_numpy() == pytest.approx(level_given([3000], counts.m), abs=0.002)
@@ -243,7 +243,7 @@ def test_where_the_weights_collapse_mcmc_takes_over(counts, monkeypatch):
 
 
 def test_only_the_rows_that_collapsed_are_done_again(monkeypatch):
-    monkeypatch.setattr(by_draw, "_MOST_DRAWN", 10**5)
+    monkeypatch.setattr(by_trials, "_MOST_DRAWN", 10**5)
     source = """
         dim id
         input x[id]
@@ -267,7 +267,9 @@ def test_only_the_rows_that_collapsed_are_done_again(monkeypatch):
 
 
 def test_rows_without_a_closed_form_or_a_posterior(monkeypatch):
-    monkeypatch.setattr(by_draw, "_MOST_DRAWN", 10**6)
+    monkeypatch.setattr(by_trials, "_MOST_DRAWN", 10**6)
+    monkeypatch.setattr(trials, "_ENTRIES_AT_ONCE", 2**17)
+    monkeypatch.setattr(trials, "_MOST_ENTRIES", 2**17)
     model, n = parse("level ~ Normal(1, 1)\nn ~ Poisson(exp(level))\nhigh = level > 2"), [0, 3, 12, 3000, 1]
     predicted = model.predict(pd.DataFrame({"n": n}), ["level", "high"], seed=1)
     assert predicted["level"].to_numpy() == pytest.approx(level_given(n, np.ones((1, 1))), abs=0.02)

@@ -1,0 +1,52 @@
+"""What the engines that work within each draw of a posterior share."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+
+from hydedsl.errors import DataError
+from hydedsl.inference.memory import require_room
+from hydedsl.inference.question import Question
+from hydedsl.results.tally import Tally
+
+BATCHES = 20
+FEWEST_DRAWS = 100
+
+
+@dataclass
+class Run:
+    """What an engine found from `used` of the posterior's draws: `tallies`, or `draws` in their order.
+
+    `weak` masks the cells whose weights collapsed, and `unmatched` is the error if no trial agreed at all.
+    """
+
+    method: str
+    used: int
+    note: str = ""
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    draws: dict[str, np.ndarray] = field(default_factory=dict)
+    log_evidence: float | None = None
+    weak: dict[str, np.ndarray] = field(default_factory=dict)
+    unmatched: DataError | None = None
+
+
+def spread(question: Question, count: float) -> np.ndarray:
+    """Up to so many of the posterior's draws, evenly spaced."""
+    used = int(min(question.draws, max(count, 1)))
+    return np.arange(used) * question.draws // used
+
+
+def target_sizes(question: Question) -> dict[str, int]:
+    return {name: prod(question.plan.frame.shape(question.network.nodes[name])) for name in question.targets}
+
+
+def tallies_for(question: Question, used: int, trials: int, is_detailed: bool) -> dict[str, Tally]:
+    """If `is_detailed`, they give quantiles and errors."""
+    nodes, batches = question.network.nodes, min(used, BATCHES) if is_detailed else 1
+    if is_detailed:
+        sizes = {name: size for name, size in target_sizes(question).items() if not nodes[name].finite}
+        require_room(
+            3 * used * trials * sum(sizes.values()), sizes, "`predict` gives means and sds without keeping them"
+        )
+    return {name: Tally(nodes[name], question.plan.frame, batches, is_detailed) for name in question.targets}
