@@ -9,6 +9,7 @@ import pytest
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
+from scipy.special import softmax
 
 import hydedsl
 from hydedsl.data import bind
@@ -80,12 +81,19 @@ class Joint:
             scale = tolerance * max(1, abs(slopes[finite]).max(initial=0))
             assert gradient[finite] == pytest.approx(slopes[finite], rel=100 * tolerance, abs=scale)
 
-    def assert_gradient_is_the_slope(self, point, tolerance=1e-5):
-        """By central differences, which know nothing of PyTensor's gradients."""
-        density, size = self.target.density, self.target.smooth_size
-        steps = 1e-6 * np.eye(size, len(point))
-        slopes = (density(point + steps)[1] - density(point - steps)[1])[:, 0] / 2e-6
-        assert density(point)[0] == pytest.approx(slopes, rel=tolerance, abs=tolerance * max(1, abs(slopes).max()))
+
+def assert_gradient_is_the_slope(target, point, tolerance=1e-5):
+    """By central differences, which know nothing of PyTensor's gradients."""
+    density, size = target.density, target.smooth_size
+    steps = 1e-6 * np.eye(size, len(point))
+    slopes = (density(point + steps)[1] - density(point - steps)[1])[:, 0] / 2e-6
+    assert density(point)[0] == pytest.approx(slopes, rel=tolerance, abs=tolerance * max(1, abs(slopes).max()))
+
+
+def on_grid(grid, log_density):
+    """The mean and standard deviation."""
+    weights = softmax(log_density)
+    return weights @ grid, (weights @ (grid - weights @ grid) ** 2) ** 0.5
 
 
 def assert_moments(draws, mean, sd, slack=0.12):

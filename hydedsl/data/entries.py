@@ -93,7 +93,8 @@ def entry_of(needs: Needs, node: Node, column: Column, keys: list[Key], grid: tu
         values = np.where(codes == BLANK, np.nan, codes)
     is_computed = node.role in (Role.DETERMINISTIC, Role.UTILITY)
     is_continuous = not (node.finite or node.is_condition or node.labels is not None)
-    if is_computed and is_continuous and not needs.any_node and (given := ~np.isnan(values)).any():
+    given = ~np.isnan(values) if is_computed and is_continuous and not needs.any_node else np.array(False)
+    if given.any() and not needs.is_computed_from_counts(node):
         message = f"`{node.name}` is computed by the model, so the data cannot give it a value"
         hint = f"rename or remove this; or if it is a measurement, write `{node.name} ~ ...` with its error"
         raise DataError(message, column.place(first_true(given)), hint)

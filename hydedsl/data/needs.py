@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import networkx as nx
 import numpy as np
 
 from hydedsl.data.table import plain_text
 from hydedsl.errors import DataError, listing
+from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.frame import Frame, label_array
+from hydedsl.network.laws import base_draw, leaves
 from hydedsl.network.network import Network, Node, Role
 
 _SHORTEST_CASELESS = 3
@@ -63,6 +66,14 @@ class Needs:
     @cached_property
     def folded_names(self) -> frozenset[str]:
         return frozenset(plain_text(name).casefold() for name in self.names)
+
+    def is_computed_from_counts(self, node: Node) -> bool:
+        """Whether a deterministic node depends on discrete random nodes, and on no others."""
+        nodes, graph = self.network.nodes, self.network.graph
+        computed = nx.subgraph_view(graph, filter_edge=lambda _, child: nodes[child].role is not Role.RANDOM)
+        sources = [nodes[name] for name in nx.ancestors(computed, node.name) if nodes[name].role is Role.RANDOM]
+        draws = [base_draw(leaf) for source in sources for line in source.lines for leaf in leaves(line.law)]
+        return any(draws) and all(FAMILIES[draw.family].discrete for draw in draws if draw)
 
     def is_childless_random(self, node: Node) -> bool:
         """Such a node is there to be observed. Its own later steps do not count as its children."""

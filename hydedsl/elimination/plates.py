@@ -137,7 +137,7 @@ def _step(
     """Takes the rows that hold one of the first members out of `open_rows`."""
     row_of = np.full(count, -1)
     row_of[members[:, 0]] = np.arange(len(members))
-    parts, prints = [], np.zeros(len(members), np.uint64)
+    parts, prints = list[tuple[int, tuple[int, ...], np.ndarray, np.ndarray]](), np.zeros(len(members), np.uint64)
     for place, rows in list(open_rows.items()):
         targets = row_of[plates[place].members[rows]].max(axis=1)
         if not (taken := targets >= 0).any():

@@ -48,6 +48,8 @@ def constructor(family: Family, parameters: Mapping[str, Array], event: tuple[in
     """PyMC's class for a family, and its arguments. Its LKJCorr is the Cholesky factor of the family's."""
     arguments = {name: pt.as_tensor(value) for name, value in family.standard_form(parameters).items()}
     if family.shape is Shape.CORRELATION:
+        if event[0] < 2:
+            raise InferenceError("LKJCorr needs a dimension with two labels or more", hint="with one, write `= 1`")
         if any((length or 1) > 1 for length in arguments["eta"].type.shape):
             hint = "give matrices that differ in `eta` a line each"
             raise InferenceError("the LKJCorr matrices of one line must share their `eta`", hint=hint)

@@ -15,7 +15,7 @@ from hydedsl.native.interpret import interpret
 from hydedsl.network.network import reachable
 
 _POINTS, _NUMBERS_AT_ONCE = 24, 2**22
-_LONGEST_BLOCK = 8
+_SHORT, _LONGEST_BLOCK, _ALIKE = 3, 8, 5
 # A piece stays centred if the data's precision is this many times the prior's in every cell.
 _DOMINANT = 25
 
@@ -60,6 +60,8 @@ class Geometry:
                 slope, curvatures[probed] = self._measure(probed, points, spread, lower, rng)
                 if not self._is_dominant(probed, points, curvatures[probed]):
                     shape, matrices = _shapes(probed.piece)
+                    if len(curvatures[probed]) == 1:
+                        matrices = (*[1] * len(probed.piece.cells.shape), *probed.piece.cells.event * 2)
                     found[probed.piece] = Evidence(slope.reshape(shape), curvatures[probed].reshape(matrices))
         return found
 
@@ -91,6 +93,9 @@ class Geometry:
         lacking = (np.sqrt(_mean(own**2)) / 4 - np.diagonal(curvature, axis1=-2, axis2=-1)).clip(0)
         sizes, axes = np.linalg.eigh((curvature + curvature.mT) / 2 + lacking[..., None] * np.eye(width))
         curvature = (axes * sizes.clip(0)[..., None, :]) @ axes.mT
+        totals = np.trace(curvature, axis1=-2, axis2=-1)
+        if width > _SHORT and totals.max() < _ALIKE * totals.min():
+            curvature = curvature.mean(axis=0, keepdims=True)  # One matrix to factor, instead of one for each group.
         return _mean(slopes + np.matvec(curvature, here)), curvature
 
     def _childrens_slopes(self, probed: _Probed, points: np.ndarray, lower: dict[_Probed, np.ndarray]) -> np.ndarray:

@@ -85,7 +85,7 @@ class Gibbs:
         most = _BLOCK_STATES if len(self._entries) <= _FEW_CELLS else _BLOCK_WINDOW**2
         if (count := np.count_nonzero(np.cumprod(states, dtype=float) <= most)) < 2:
             return
-        entries, codes = entries[:count], np.indices(states[:count]).reshape(count, -1).T[:, None]
+        entries, codes = entries[:count], np.indices(tuple(states[:count])).reshape(count, -1).T[:, None]
         lowest = points[:, entries] - self._rng.integers(_BLOCK_WINDOW, size=(len(points), count))
         tried = np.repeat(points[None], len(codes), axis=0)
         tried[..., entries] = codes + (self._states[entries] == 0) * lowest

@@ -1,33 +1,36 @@
-"""The log likelihood of each observed cell in each draw of a posterior."""
+"""The log likelihood of each observed cell, or each unit of them, in each draw of a posterior."""
 
-from collections.abc import Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
 import xarray as xr
+from scipy import sparse
 
 from hydedsl.data import Observations
-from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.densities import log_density
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.laws import resolve
-from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.reuse import Reuse
 from hydedsl.inference.simulation import draw_the_rest, known_cells
+from hydedsl.lowering.sums import Summation
 from hydedsl.native.compiled import Compiled
 from hydedsl.native.stability import stabilised
+from hydedsl.network.arrays import Array
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw
 from hydedsl.network.network import Network
 from hydedsl.plan import Plan, make_plan
-from hydedsl.plan.rows import own_nodes
-from hydedsl.results.pointwise import with_log_likelihood
+from hydedsl.plan.planner import is_discrete
+from hydedsl.plan.summing import Sums
+from hydedsl.plan.units import Units, at_places, find_units, first_entries
+from hydedsl.results.pointwise import Pointwise, with_log_likelihood
 from hydedsl.results.stored import Fit
+
+_MOST_STATES = 5000
 
 
 def log_likelihood(network: Network, observations: Observations, fit: Fit) -> xr.DataTree:
@@ -42,8 +45,12 @@ def log_likelihood(network: Network, observations: Observations, fit: Fit) -> xr
     require_room(2 * draws * sum(cells.values()), cells, "select some of the posterior's draws")
     # The same call gives the same answer, even where new labels have to be drawn.
     evaluator = draw_the_rest(rest, rest.needed, kept, draws, np.random.default_rng(0))
-    pointwise = {name: (_summed(plan, evaluator, pieces, draws), _places(pieces)) for name, pieces in scored.items()}
-    return with_log_likelihood(plan, fit, pointwise)
+    scorer = _Scorer(plan, evaluator, draws)
+    sums, groups = find_units(plan, _ceilings(plan, evaluator))
+    results = list(scorer.by_unit(sums, groups, scored)) if sums else []
+    grouped = {name for units in groups for name in units.observed}
+    results += [scorer.by_cell(pieces) for name, pieces in scored.items() if name not in grouped]
+    return with_log_likelihood(plan, fit, results)
 
 
 def _is_improper(piece: Piece) -> bool:
@@ -51,56 +58,90 @@ def _is_improper(piece: Piece) -> bool:
     return draw is not None and not FAMILIES[draw.family].proper
 
 
-def _key(cells: Cells) -> tuple:
-    """Where the cells' log densities are kept: a vector's in its first entry."""
-    entries = range(len(cells.shape), len(cells.full_shape))
-    return tuple(index.min(axis=tuple(entries)) for index in cells.indices) if cells.event else cells.key
+def _ceilings(plan: Plan, evaluator: Evaluator) -> dict[str, float]:
+    """For each latent count, a number well beyond both its draws and the observed counts that depend on it."""
+    ceilings = {}
+    for name in plan.discrete:
+        carriers = plan.computed_from([name])
+        seen = [piece.node.name for piece in plan.observed if is_discrete(piece) and piece.parents & carriers]
+        largest = sum(np.nanmax(evaluator.values[each], initial=0) for each in {name, *seen})
+        ceilings[name] = 1.5 * largest + 30 if largest < _MOST_STATES else np.inf
+    return ceilings
 
 
-def _places(pieces: Sequence[Piece]) -> np.ndarray:
-    mask = np.zeros(pieces[0].mask.shape, bool)
-    for piece in pieces:
-        mask[_key(piece.cells)] = True
-    return mask
+class _Scorer:
+    def __init__(self, plan: Plan, evaluator: Evaluator, draws: int) -> None:
+        self._plan, self._evaluator, self._draws = plan, evaluator, draws
+
+    def by_cell(self, pieces: Sequence[Piece]) -> Pointwise:
+        node, shape = pieces[0].node, pieces[0].mask.shape
+        values, mask = np.zeros((self._draws, *shape)), np.zeros(shape, bool)
+        for piece in pieces:
+            mask[first_entries(piece.cells)] = True
+            values[(slice(None), *first_entries(piece.cells))] = self._densities(piece).reshape(-1, *piece.cells.shape)
+        vectors = tuple({axis for piece in pieces for axis in piece.event_axes})
+        return Pointwise(node.name, (node.name,), node.axes, vectors, values, mask)
+
+    def by_unit(self, sums: Sums, groups: Sequence[Units], scored: Mapping[str, list[Piece]]) -> Iterator[Pointwise]:
+        computed = sums.coupling.computed
+        read = {name for piece in (*sums.pieces, *computed) for name in piece.parents} - sums.states.keys()
+        read &= {piece.node.name for piece in self._plan.needed if piece not in computed}
+        roots = [place for place, plate in enumerate(sums.schedule.plates) if not plate.shape]
+        totals = self._on_draws(read, lambda symbolic: [total for _, total in Summation(symbolic, sums, {}).totals()])
+        for units in groups:
+            values = np.zeros((self._draws, units.mask.size))
+            for place, total in zip(roots, totals, strict=True):
+                values += _gathered(
+                    total, sums.schedule.plates[place].kinds.of_row, self._units_of(sums, place, units), values.shape[1]
+                )
+            for piece in (
+                piece for name in units.observed for piece in scored.get(name, ()) if piece not in sums.pieces
+            ):
+                places = np.arange(prod(piece.cells.shape))
+                values += _gathered(
+                    self._densities(piece),
+                    places,
+                    at_places(units.observed[piece.node.name], piece, places),
+                    values.shape[1],
+                )
+            name = "_".join([name for name in units.observed if name not in units.own] or units.observed)
+            yield Pointwise(
+                name, tuple(units.observed), units.axes, (), values.reshape(-1, *units.mask.shape), units.mask
+            )
+
+    def _units_of(self, sums: Sums, place: int, units: Units) -> np.ndarray:
+        """Of each row of a plate without members, or -1 if it is not among these."""
+        if place < len(sums.rows):
+            piece, places = sums.rows[place].piece, sums.rows[place].places
+            is_scored = piece in self._plan.observed and piece.node.name in units.observed
+            return at_places(units.observed[piece.node.name], piece, places) if is_scored else np.full(len(places), -1)
+        by_variable = np.full(sums.coupling.count, -1)
+        for name, own in units.own.items():
+            ids = sums.coupling.ids[name]
+            by_variable[ids[ids >= 0]] = own[ids >= 0]
+        return by_variable[sums.schedule.steps[place - len(sums.rows)].joined.members[:, 0]]
+
+    def _densities(self, piece: Piece) -> np.ndarray:
+        def density(symbolic: Evaluator) -> list[Array]:
+            value = piece.cells.read(symbolic.values[piece.node.name])
+            return [log_density(resolve(symbolic, piece.site()), value, piece.cells.event)]
+
+        return self._on_draws({piece.node.name, *piece.parents}, density)[0]
+
+    def _on_draws(self, names: Collection[str], build: Callable[[Evaluator], list[Array]]) -> list[np.ndarray]:
+        """What `build` makes of these nodes, flat, in each draw."""
+        values, nodes = self._evaluator.values, self._plan.network.nodes
+        varying = {name: values[name] for name in sorted(names) if values[name].ndim > len(nodes[name].axes)}
+        inputs = {name: pt.tensor(shape=array.shape[1:]) for name, array in varying.items()}
+        outputs = build(self._plan.known.given({name: values[name] for name in names} | inputs))
+        compiled = Compiled(
+            {each: each.type.shape for each in inputs.values()}, [[stabilised(each)] for each in outputs]
+        )
+        rows = [array.reshape(self._draws, -1) for array in varying.values()]
+        return compiled(np.concatenate([np.empty((self._draws, 0)), *rows], axis=1))
 
 
-def _by_cell(evaluator: Evaluator, pieces: Sequence[Piece], draws: int) -> np.ndarray:
-    values = np.zeros((draws, *pieces[0].mask.shape))
-    for piece in pieces:
-        values[(slice(None), *_key(piece.cells))] = _piece_density(evaluator, piece, draws)
-    return values
-
-
-def _summed(plan: Plan, evaluator: Evaluator, pieces: Sequence[Piece], draws: int) -> np.ndarray:
-    """The log likelihood by draw and cell, summed over the states of each cell's own discrete nodes."""
-    own = own_nodes(plan, pieces[0].node)
-    blocks = in_order(own.computed, plan.known)
-    total = np.array(-np.inf)
-    for states in product(*own.states.values()):
-        weight, values = np.zeros(()), {}
-        for name, state in zip(own.states, states, strict=True):
-            seen = plan.known.values[name]
-            values[name] = np.where(np.isnan(seen), state, seen)
-            weight = weight + np.where(values[name] == state, 0, -np.inf)
-        case = evaluator.given(values)
-        fill(case, blocks, draws)
-        for scored in (pieces, *own.drawn.values()):
-            weight = weight + _by_cell(case, scored, draws)
-        total = np.logaddexp(total, weight)
-    return total
-
-
-def _piece_density(evaluator: Evaluator, piece: Piece, draws: int) -> np.ndarray:
-    nodes = evaluator.network.nodes
-    varying: Mapping[str, np.ndarray] = {
-        name: array
-        for name in sorted({piece.node.name, *piece.parents})
-        if (array := evaluator.values[name]).ndim > len(nodes[name].axes)
-    }
-    inputs = {name: pt.tensor(shape=array.shape[1:]) for name, array in varying.items()}
-    symbolic = evaluator.given(inputs)
-    value = piece.cells.read(symbolic.values[piece.node.name])
-    density = stabilised(log_density(resolve(symbolic, piece.site()), value, piece.cells.event))
-    compiled = Compiled({variable: variable.type.shape for variable in inputs.values()}, [[density]])
-    rows = np.concatenate([np.empty((draws, 0)), *(array.reshape(draws, -1) for array in varying.values())], axis=1)
-    return compiled(rows)[0].reshape((draws, *piece.cells.shape))
+def _gathered(values: np.ndarray, columns: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
+    """By draw and unit, the sum of the `columns` of the values that belong to it."""
+    own = units >= 0
+    return values @ sparse.csr_array((np.ones(own.sum()), (columns[own], units[own])), (values.shape[1], count))

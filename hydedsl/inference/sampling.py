@@ -68,6 +68,7 @@ def sample(
     require_room(outputs.numbers(options), outputs.cells, _REMEDY)
     sampler_rng, later_rng = rng.spawn(2)
     attrs: dict[str, Any] = {"method": method, "source": source}
+    target: Target | None
     if passes.sampled:
         run = _Run(passes, _ENGINES[method], options, outputs, sampler_rng)
         chains = run.chains(init)
@@ -85,6 +86,9 @@ def sample(
 
 class _Run:
     """Up to two pilot runs, which are discarded, and then the one that is reported."""
+
+    target: Target
+    watched: list[str]
 
     def __init__(
         self, passes: Passes, engine: Any, options: Options, outputs: Outputs, rng: np.random.Generator

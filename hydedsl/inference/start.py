@@ -39,6 +39,8 @@ class Start:
         if init and not self._is_possible(first):
             raise self._failure(first, "`init` is impossible", "leave it out, or give values that the data allows")
         self.centre = first if self._is_possible(first) else self._search(first)
+        shaped = self._plan.computed_from(self._plan.discrete)
+        self._is_scattered = any(free.piece.node.name in shaped or free.piece.parents & shaped for free in target.free)
         self._scales = np.zeros(target.size)
         for free, span in zip(target.free, target.spans, strict=True):
             if not free.is_discrete:
@@ -47,7 +49,7 @@ class Start:
 
     def __call__(self, rng: np.random.Generator) -> np.ndarray:
         # Chains that began with the same discrete cells could all be caught there, and would seem to agree.
-        tries = _SCATTERINGS if any(free.piece.node.name in self._plan.discrete for free in self._target.free) else 0
+        tries = _SCATTERINGS if self._is_scattered else 0
         scattered = (self._point(ForStart(rng, scattered=True), self._init) for _ in range(tries))
         centre = next(filter(self._is_possible, scattered), self.centre)
         jitter = rng.uniform(-1, 1, self._target.size) * self._scales

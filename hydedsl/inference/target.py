@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import SequentialGraphRewriter
 from pytensor.graph.traversal import ancestors
 
 from hydedsl.lowering.lower import Lowered
@@ -54,7 +56,15 @@ class Target:
 
     @cached_property
     def _log_density(self) -> Any:
-        return stabilised(self.model.logp())
+        # `model.logp()` would rewrite the variables' graph apart from the potentials', which doubles what they share.
+        model = self.model
+        terms = transformed_conditional_logp(
+            model.basic_RVs,
+            rvs_to_values=model.rvs_to_values,
+            rvs_to_transforms=model.rvs_to_transforms,
+            ir_rewriter=SequentialGraphRewriter(),
+        )
+        return stabilised(pt.add(0.0, *(term.sum() for term in terms + model.replace_rvs_by_values(model.potentials))))
 
     def density_in(self, units: np.ndarray) -> Density:
         """The density as a function of the vector divided by `units`."""

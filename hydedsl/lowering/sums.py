@@ -91,15 +91,26 @@ class Summation:
     def _term(self, term: Term, step: Step) -> Array:
         table, ndim = self._tables[term.source], len(step.joined.shape) + 1
         *lengths, kinds = shape_of(table)
-        columns = term.columns if kinds > 1 else np.zeros(1, np.int64)
-        axes = [ramp(length, axis, ndim) for length, axis in zip(lengths, term.axes, strict=True)]
-        part = take(table, [*axes, columns.reshape([1] * (ndim - 1) + [-1])], ndim)
-        if (term.weights > 1).any():
-            part = part * term.weights.astype(float)
-        if np.array_equal(term.targets, np.arange(kinds := len(step.joined.kinds.first))):
+        width = len(step.joined.kinds.first)
+        # Where every target has as many rows, they lie in layers, whose sum is vector code. A scatter is not.
+        is_even = np.array_equal(term.targets, np.repeat(np.arange(width), len(term.targets) // width))
+        columns, weights = (
+            each.reshape(width, -1).T if is_even else each[None] for each in (term.columns, term.weights)
+        )
+        axes = [ramp(length, axis, ndim + 1) for length, axis in zip(lengths, term.axes, strict=True)]
+        if kinds > width and np.array_equal(columns.ravel(), np.arange(kinds)):
+            layers = with_shape(table.reshape(shape := (*lengths, *columns.shape)), shape)
+            part = take(
+                layers, [*axes, *(ramp(n, at, ndim + 1) for at, n in enumerate(columns.shape, ndim - 1))], ndim + 1
+            )
+        else:
+            columns = columns if kinds > 1 else np.zeros((len(columns), 1), np.int64)
+            part = take(table, [*axes, columns[(None,) * (ndim - 1)]], ndim + 1)
+        part = (part * weights.astype(float) if (weights > 1).any() else part).sum(axis=-2)
+        if is_even:
             return part
         part = broadcast(part, (*shape_of(part)[:-1], len(term.targets)))
-        return _added_at(pt.zeros((*shape_of(part)[:-1], kinds)), term.targets, part)
+        return _added_at(pt.zeros((*shape_of(part)[:-1], width)), term.targets, part)
 
 
 def _shape(plate: Plate) -> tuple[int, ...]:

@@ -49,10 +49,8 @@ class Likeness:
             case Reduce(over=over):
                 inner = self._known.scope_over(over, scope)
                 present = self._known.presence(term, inner)
-                parts = [self(child, inner) for child in children(term)]
-                return fingerprint(
-                    *(folded(p, scope.ndim) for p in parts + [fingerprint(present)] * (present is not None))
-                )
+                parts = [fingerprint(True if present is None else present), *(self(c, inner) for c in children(term))]
+                return fingerprint(*(folded(p, scope.ndim) for p in parts))
         return pad(fingerprint(*(self(child, scope) for child in children(term))), scope.ndim)
 
     def of_entries(self, ref: Ref, scope: Scope) -> np.ndarray:

@@ -102,11 +102,13 @@ def make_plan(
     needed = [part for piece in found.unknown if (part := piece.within(bearing[piece.node.name]))]
     afterwards = [part for piece in found.unknown if (part := piece.within(~bearing[piece.node.name]))]
     needs.check_the_rest(requested)
-    validate(found.known, observations, found.observed, needed, afterwards)
     settled = frozenset(found.nodes)
-    return Plan(
+    plan = Plan(
         network, observations, found.known, settled, found.observed, needed, afterwards, bearing, needs.lacks_inputs
     )
+    continuous = plan.computed_from([piece.node.name for piece in plan.latent if not is_discrete(piece)])
+    validate(found.known, observations, found.observed, needed, afterwards, continuous)
+    return plan
 
 
 def _defined(network: Network, observations: Observations, pieces: list[Piece]) -> list[Piece]:

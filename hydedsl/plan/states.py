@@ -27,7 +27,7 @@ class States:
     moving: bool = False
 
 
-def states_of(plan: Plan, pieces: Sequence[Piece], ranges: Ranges) -> States | None:
+def states_of(plan: Plan, pieces: Sequence[Piece], ranges: Ranges, ceiling: float | None) -> States | None:
     """Of one node's latent pieces. Counts with a wide range get a window, if the density changes gently with them."""
     node = pieces[0].node
     draws = [base_draw(leaf) for piece in pieces for leaf in leaves(piece.law) if not isinstance(leaf, Point)]
@@ -40,8 +40,8 @@ def states_of(plan: Plan, pieces: Sequence[Piece], ranges: Ranges) -> States | N
     least, most = ranges.of_pieces(pieces)
     if not np.isfinite(least := np.ceil(least)) or not all(_is_whole(plan, piece) for piece in pieces):
         return None
-    count = max(1, np.floor(most) - least + 1)
-    if not count <= _FEW and not _makes_jumps(plan, node.name):
+    count = max(1, np.floor(most if ceiling is None or most - least < _FEW else min(most, ceiling)) - least + 1)
+    if ceiling is None and count > _FEW and not _makes_jumps(plan, node.name):
         return States(int(least), WINDOW, moving=True)
     return States(int(least), int(count)) if np.isfinite(count) else None
 

@@ -59,9 +59,10 @@ class Sums:
         return [name for name, states in self.states.items() if states.moving]
 
 
-def summable(plan: Plan) -> dict[str, States]:
+def summable(plan: Plan, most: Mapping[str, float] | None = None) -> dict[str, States]:
+    """With `most`, counts are summed up to those numbers, and not over windows."""
     latent, ranges = by_node(plan.latent), Ranges(plan)
-    found = {name: states_of(plan, latent[name], ranges) for name in plan.discrete}
+    found = {name: states_of(plan, latent[name], ranges, most[name] if most else None) for name in plan.discrete}
     return {name: states for name, states in found.items() if states}
 
 
@@ -114,15 +115,16 @@ class _Summing:
             places = np.flatnonzero(widths == width)
             members = links.indices[links.indptr[places, None] + np.arange(width)]
             for group in equal_rows(self._nodes[members]):
-                nodes = self._nodes[members[group[0]]]
+                nodes, group = self._nodes[members[group[0]]], group[_in_layers(members[group])]
                 rows, shape = Rows(piece, places[group], members[group]), tuple(self._sizes[nodes].tolist())
                 if in_runs := self._in_runs(rows, shape):
                     yield in_runs
                     continue
                 # Fingerprints do not tell the cells of one node apart.
-                is_comparable = prints is not None and len(set(nodes)) == len(nodes)
-                kinds = Kinds.if_worthwhile(prints[places[group]]) if is_comparable else Kinds.all_different(len(group))
-                yield rows, Plate(rows.members, shape, kinds)
+                if prints is not None and len(set(nodes)) == len(nodes):
+                    yield rows, Plate(rows.members, shape, Kinds.if_worthwhile(prints[rows.places]))
+                else:
+                    yield rows, Plate(rows.members, shape, Kinds.all_different(len(group)))
 
     def _in_runs(self, rows: Rows, shape: tuple[int, ...]) -> tuple[Rows, Plate] | None:
         names = [self._names[node] for node in self._nodes[rows.members[0]]]
@@ -162,3 +164,10 @@ class _Summing:
             steps = 1 + (np.indices(ids.shape)[axes.index(time.name)] if time and time.name in axes else places)
             turns.append(np.asarray(steps & -steps)[ids >= 0])
         return np.concatenate(turns)
+
+
+def _in_layers(members: np.ndarray) -> np.ndarray:
+    """An order of the rows: the first of each set of variables, then the second of each, and so on."""
+    kinds = Kinds.of(np.broadcast_to(fingerprint(*members.T), len(members)))
+    order, counts = np.argsort(kinds.of_row, kind="stable"), kinds.counts
+    return order[np.argsort(np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts), kind="stable")]

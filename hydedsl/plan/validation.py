@@ -1,6 +1,6 @@
 """What can be seen to be wrong with data before anything is sampled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 
@@ -20,7 +20,9 @@ def validate(
     observed: Sequence[Piece],
     needed: Sequence[Piece],
     afterwards: Sequence[Piece],
+    continuous: Set[str],
 ) -> None:
+    """`continuous` names the continuous latent nodes, and those computed from them."""
     diagnostics: list[Diagnostic] = []
     for piece in (*observed, *needed, *afterwards):
         site, node = piece.site(), piece.node
@@ -29,7 +31,7 @@ def validate(
             name = known.frame.cell_name(node, fault.cell)
             diagnostics.append(Diagnostic(f"with this data, {name} is undefined: {fault.words}", piece.law.span))
     for piece in observed:
-        diagnostics += _observed_faults(known, observations, piece)
+        diagnostics += _observed_faults(known, observations, piece, continuous)
     seen = {piece.node.name for piece in observed}
     for piece in (piece for piece in (*needed, *afterwards) if _is_censored(piece)):
         if piece.node.name in seen:
@@ -48,7 +50,9 @@ def _is_censored(piece: Piece) -> bool:
     return any(isinstance(leaf, Censored) for leaf in leaves(piece.law))
 
 
-def _observed_faults(known: Evaluator, observations: Observations, piece: Piece) -> Iterator[Diagnostic]:
+def _observed_faults(
+    known: Evaluator, observations: Observations, piece: Piece, continuous: Set[str]
+) -> Iterator[Diagnostic]:
     site, node = piece.site(), piece.node
     value, branches = site.cells.read(known.values[node.name]), resolve(known, site)
 
@@ -57,7 +61,12 @@ def _observed_faults(known: Evaluator, observations: Observations, piece: Piece)
 
     if (blank := np.isnan(value)).any() and not _allows_blank_entries(piece):
         yield diagnostic(site.cell_at(blank)[1], "is blank, but others of its vector are not", "give all or none")
-    elif not piece.is_random and not node.finite and node.labels is None and np.isnan(certain_value(branches)).any():
+    elif (
+        not piece.is_random
+        and not node.finite
+        and piece.parents & continuous
+        and np.isnan(certain_value(branches)).any()
+    ):
         yield diagnostic(site.cell_at(np.array(True))[1], "is computed by its line, so it cannot be observed")
     else:
         yield from (diagnostic(f.cell, f"is impossible: {f.words}") for f in value_faults(site, branches, value))

@@ -1,30 +1,44 @@
 """The `log_likelihood` group, which has no entry for a cell that was not observed."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from hydedsl.evaluate.cells import Cells
+from hydedsl.network.network import Node, Role
 from hydedsl.plan import Plan
 from hydedsl.results.stored import Fit
 from hydedsl.results.tree import SAMPLE_DIMS, Groups, coordinate
 
 
-def with_log_likelihood(plan: Plan, fit: Fit, pointwise: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> xr.DataTree:
-    """A copy of the fit's tree with the group. Each node has values by draw and cell, and a mask of those to keep."""
+class Pointwise(NamedTuple):
+    """The joint log likelihood of `nodes`, by draw and cell of `axes`; `mask` picks the cells to keep.
+
+    A value spans the `vectors` among the axes. A mask with an axis that has no name is of units that are only numbered.
+    """
+
+    name: str
+    nodes: tuple[str, ...]
+    axes: tuple[str, ...]
+    vectors: tuple[int, ...]
+    values: np.ndarray
+    mask: np.ndarray
+
+
+def with_log_likelihood(plan: Plan, fit: Fit, pointwise: Sequence[Pointwise]) -> xr.DataTree:
+    """A copy of the fit's tree with the group."""
     names = Groups(plan).names
     dataset = xr.Dataset(coords={dim: fit.tree["posterior"].coords[dim].values for dim in SAMPLE_DIMS})
-    for name, (values, mask) in pointwise.items():
-        node, stored = plan.network.nodes[name], names.nodes[name]
-        vectors = {axis for piece in plan.observed if piece.node is node for axis in piece.event_axes}
-        cells, dims = Cells.of(mask), names.dims(node)
+    for name, nodes, axes, vectors, values, mask in pointwise:
+        stored = names.nodes[name] if name in nodes else names.fresh(name)
+        cells, dims = Cells.of(mask), names.dims(Node(name, Role.RANDOM, axes))
         labels = [
-            coordinate(plan.frame.labels[axis])[index.ravel()]
-            for axis, index in zip(node.axes, cells.indices, strict=True)
+            coordinate(plan.frame.labels[axis])[index.ravel()] for axis, index in zip(axes, cells.indices, strict=False)
         ]
         values = values[(slice(None), *cells.key)].reshape((*fit.layout, *cells.shape))
-        if len(cells.shape) < len(dims):
+        if len(cells.shape) != len(dims):
             row = names.fresh(f"{stored}_cell")
             coords = {names.fresh(f"{stored}_{dim}"): (row, along) for dim, along in zip(dims, labels, strict=True)}
             array = xr.DataArray(values, {**coords, row: np.arange(cells.shape[0])}, (*SAMPLE_DIMS, row))
@@ -38,7 +52,7 @@ def with_log_likelihood(plan: Plan, fit: Fit, pointwise: Mapping[str, tuple[np.n
             ]
             array = xr.DataArray(values, dict(zip(own, labels, strict=True)), (*SAMPLE_DIMS, *own))
             array = array.squeeze([own[axis] for axis in vectors if len(labels[axis]) == 1], drop=True)
-        dataset[stored] = array
+        dataset[stored] = array.assign_attrs(nodes=", ".join(nodes))
     tree = fit.tree.copy()
     tree["log_likelihood"] = xr.DataTree(dataset)
     return tree

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import Joint
+from support import Joint, assert_gradient_is_the_slope
 
 import hydedsl
 from hydedsl.network.functions import CALLABLE, REDUCTIONS
@@ -78,4 +78,4 @@ def test_in_a_density(expression):
     joint = Joint(source, {"y": np.full(np.shape(CASES[expression]), 0.3)})
     assert joint.log_density({"x": X, "m": M}) == pytest.approx(stats.norm.logpdf(0.3, CASES[expression]).sum())
     assert joint.target.density.obstacle is None
-    joint.assert_gradient_is_the_slope(joint.point({"x": X + 0.001, "m": M}))
+    assert_gradient_is_the_slope(joint.target, joint.point({"x": X + 0.001, "m": M}))

@@ -4,6 +4,7 @@ import pickle
 import signal
 import warnings
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import arviz as az
 import numpy as np
@@ -11,13 +12,14 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from scipy import special, stats
-from support import EXAMPLES, REFERENCE_MODE, assert_moments
+from scipy import stats
+from support import EXAMPLES, REFERENCE_MODE, assert_moments, on_grid
 
 import hydedsl
 from hydedsl import compile_and_sample
 from hydedsl.inference import memory, outputs, sampling
-from hydedsl.native import translate
+from hydedsl.native import matrices
+from hydedsl.native.ir import Unsupported
 from hydedsl.results.statistics import rhat_and_ess
 
 MEAN = "dim i\nmu ~ Normal(0, 10)\ny[i] ~ Normal(mu, 2)\n"
@@ -27,11 +29,6 @@ CENTRE, SPREAD = 2.25 / 0.76, 0.76**-0.5
 
 def posterior(source, data=None, **options):
     return compile_and_sample(source, data, seed=1, **options).posterior
-
-
-def on_grid(grid, log_density):
-    weights = special.softmax(log_density)
-    return weights @ grid, (weights @ (grid - weights @ grid) ** 2) ** 0.5
 
 
 @pytest.mark.parametrize("method", ["nuts", "compound"])
@@ -58,7 +55,7 @@ def test_a_chain_with_gaps_and_a_future_is_the_dense_gaussian():
 def test_a_dirichlet_with_text_labels():
     source = "dim i\ndim k = {red, green, blue}\nw[:k] ~ Dirichlet(1)\nc[i] in k ~ Categorical(w)"
     idata = compile_and_sample(source, {"c": ["red", "red", "blue", None]}, seed=1)
-    assert idata.attrs["method"] == "nuts"
+    assert idata.attrs["method"] == "direct"
     assert_moments(idata.posterior["w"].sel(k="red"), 0.5, stats.beta(3, 3).std())
     assert (hydedsl.with_labels(idata).posterior["c"].sel(i=4) == "blue").mean() == pytest.approx(1 / 3, abs=0.03)
     assert "w[green]" in az.summary(idata).index
@@ -85,7 +82,7 @@ def test_an_ordered_prior(prior):
 
 
 def test_what_machine_code_lacks_goes_through_numba(monkeypatch):
-    monkeypatch.setattr(translate, "LARGEST_FACTORED", 1)
+    monkeypatch.setattr(matrices, "cholesky", Mock(side_effect=Unsupported("Cholesky")))
     model = hydedsl.parse("dim k = 2\nx[:k] ~ MvNormal(0, [[1, r], [r, 1]])\nr ~ Uniform(-0.9, 0.9)")
     assert "numba" in model.explain({"x": [1.5, None]})
     grid = np.linspace(-0.9, 0.9, 1001)
@@ -148,7 +145,7 @@ def test_counts_that_a_sum_ties_move_together():
 def test_chains_caught_in_different_labels_warn():
     source = "z ~ Bernoulli(0.5)\nx ~ Normal(100 * z, 1)\ny ~ Normal(x, 100)"
     with pytest.warns(hydedsl.ConvergenceWarning, match="disagree"):
-        posterior(source, {"y": 50}, chains=8, draws=100, tune=50)
+        posterior(source, {"y": 50}, chains=2, draws=100)
 
 
 def test_latent_counts_keep_their_sum():
@@ -244,11 +241,6 @@ def test_what_cannot_be_sampled_is_named(source, data, words):
 def test_a_wrong_option_is_named(options):
     with pytest.raises(hydedsl.HydeError):
         compile_and_sample(MEAN, WEIGHTS, **options)
-
-
-def test_nuts_refuses_discrete_nodes():
-    with pytest.raises(hydedsl.InferenceError, match="`n`"):
-        compile_and_sample("n ~ Poisson(1)\ny ~ Normal(n, 1)", {"y": 1}, method="nuts")
 
 
 def test_init_picks_the_mode_and_rival_modes_warn():

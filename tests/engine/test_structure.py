@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytensor.graph.traversal import ancestors
 from scipy import stats
-from support import Joint
+from support import Joint, assert_gradient_is_the_slope
 
 import hydedsl
 
@@ -28,7 +28,7 @@ def assert_joint(source, data, values, expected, loops=False):
     assert bool(loops_in(joint)) == loops
     joint.assert_native_equals_pymc([joint.point(values)])
     if joint.target.smooth_size:
-        joint.assert_gradient_is_the_slope(joint.point(values))
+        assert_gradient_is_the_slope(joint.target, joint.point(values))
 
 
 @pytest.mark.parametrize("steps", [2, 5, 30])
@@ -155,7 +155,7 @@ def test_an_invalid_parameter_in_an_untaken_branch_does_no_harm(rows):
     expected = normal(s).sum() + rows / 2 * (normal(1, 0, 0.8**0.5) + stats.laplace.logpdf(1, 0, 0.5))
     joint = Joint(source, {"y": np.ones(rows)})
     assert joint.log_density({"s": s}) == pytest.approx(expected)
-    joint.assert_gradient_is_the_slope(s)
+    assert_gradient_is_the_slope(joint.target, s)
 
 
 def test_a_point_mass_beside_a_density():
@@ -169,7 +169,7 @@ def test_zero_probabilities():
     joint = Joint(
         "dim i\np ~ Beta(2, 2)\nreal[i] ~ Bernoulli(0.5)\ny[i] ~ Bernoulli(real[i] * p)", {"y": [0, 0, 1] * 4}
     )
-    joint.assert_gradient_is_the_slope(joint.point({"p": 0.3, "real": [0, 1, 1] * 4}))
+    assert_gradient_is_the_slope(joint.target, joint.point({"p": 0.3, "real": [0, 1, 1] * 4}))
     assert joint.log_density({"p": 0.3, "real": [0, 1, 0] * 4}) == -np.inf
 
 
@@ -207,7 +207,7 @@ def test_a_root_of_a_dose_of_zero_has_a_slope(curve, power):
     source = f"dim i\ninput dose[i]\nhalf ~ HalfFlat()\nh ~ HalfFlat()\ny[i] ~ Normal({curve}, 1)"
     joint, values = Joint(source, {"dose": [0, 8], "y": [0, 1]}), {"half": 2, "h": 0.7}
     assert joint.log_density(values) == pytest.approx(normal([0, 1], [0, 4**power]).sum())
-    joint.assert_gradient_is_the_slope(joint.point(values))
+    assert_gradient_is_the_slope(joint.target, joint.point(values))
 
 
 def test_a_latent_choice_among_censored_laws():
@@ -234,7 +234,7 @@ def test_survival_from_a_time_of_zero(scale):
     joint = Joint(source, {"y": [0, 1, 2], "entry": [0, 0, 1], "lost": [1, 0, 0]})
     law = stats.weibull_min(0.7, scale=2 if scale == "2" else 0.7)
     assert joint.log_density({"a": 0.7}) == pytest.approx(law.logpdf([1, 2]).sum() - law.logsf(1))
-    joint.assert_gradient_is_the_slope(joint.point({"a": 0.7}))
+    assert_gradient_is_the_slope(joint.target, joint.point({"a": 0.7}))
 
 
 def test_survival_far_in_the_tail():

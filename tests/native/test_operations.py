@@ -10,7 +10,6 @@ import pytest
 
 from hydedsl.native import jit
 from hydedsl.native.compiled import Compiled, Density
-from hydedsl.native.linker import NATIVE_MODE
 from hydedsl.native.program import unpack
 
 PYTHON = pytensor.Mode("py", None)
@@ -129,14 +128,6 @@ def test_threads_share_the_code(length):
 def test_an_operation_without_a_translation_is_named():
     x = pt.tensor(shape=(3, 3))
     assert "Sort" in Compiled({x: (3, 3)}, [[pt.sort(x)]]).obstacle
-
-
-def test_as_a_mode_of_pytensor():
-    x, count, offset = pt.dvector(), pt.lscalar(), pytensor.shared(1.0)
-    function = pytensor.function([x, count], [x * count + offset, count + 1], mode=NATIVE_MODE)
-    assert [each.tolist() for each in function([1.0, 2.0], 3)] == [[4, 7], 4]
-    offset.set_value(0.0)
-    assert function(np.ones(30), 2)[0].tolist() == [2] * 30
 
 
 def test_unpack_gives_each_array():
