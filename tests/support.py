@@ -14,7 +14,7 @@ from scipy.special import softmax
 import hydedsl
 from hydedsl.data import bind
 from hydedsl.evaluate.choosers import ForStart
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.guess import guess, variable_values
 from hydedsl.lowering.lower import lower
 from hydedsl.native.compiled import Compiled

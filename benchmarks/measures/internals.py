@@ -3,7 +3,7 @@
 import hydedsl
 from benchmarks.jobs import Job
 from hydedsl.data import bind
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.lower import lower
 from hydedsl.plan import Plan, make_plan
 from hydedsl.plan.passes import run_passes

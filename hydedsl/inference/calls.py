@@ -11,7 +11,8 @@ import xarray as xr
 
 from hydedsl.data import Data, Observations, bind, observations_on
 from hydedsl.errors import DataError, listing
-from hydedsl.inference import likelihood, sampling, simulation
+from hydedsl.inference import likelihood, simulation
+from hydedsl.inference.mcmc import sampling
 from hydedsl.inference.options import Options, check_count, generator, node_names
 from hydedsl.inference.question import forced_values
 from hydedsl.inference.reuse import Reuse

@@ -35,6 +35,7 @@ _MOST_STATES = 5000
 
 def log_likelihood(network: Network, observations: Observations, fit: Fit) -> xr.DataTree:
     reuse = Reuse(fit, observations)
+    reuse.refuse_partial_pools()
     kept = reuse.kept_draws(redrawn={})
     given = {name: known_cells(network, name, array) for name, array in kept.items()}
     fixed = reuse.fixed_reductions()

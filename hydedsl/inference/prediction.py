@@ -12,6 +12,7 @@ from hydedsl.data.files import SUFFIXES
 from hydedsl.data.needs import Needs
 from hydedsl.data.sources import gather
 from hydedsl.errors import DataError, InferenceError
+from hydedsl.inference.averaged.rows import layout
 from hydedsl.inference.exact.case import Impossible, case_of
 from hydedsl.inference.exact.catalogue import Catalogue
 from hydedsl.inference.exact.graph import OutOfReach
@@ -19,7 +20,6 @@ from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.options import generator
 from hydedsl.inference.queries import Queries
 from hydedsl.inference.question import Question
-from hydedsl.inference.rows import layout
 from hydedsl.inference.widening import with_cases
 from hydedsl.kernels.junction import WANTED
 from hydedsl.network.network import Network
@@ -36,7 +36,7 @@ def predict(queries: Queries, rows: Data, targets: Any, posterior: Any, seed: An
     if not names:
         raise InferenceError("`predict` needs one target at least")
     if posterior is not None:
-        from hydedsl.inference import fitted
+        from hydedsl.inference.averaged import fitted
         from hydedsl.results.stored import read_fit
 
         fit = read_fit(network, posterior)
@@ -76,7 +76,7 @@ def _tables(queries: Queries, question: Question, rng: np.random.Generator) -> t
             return _exactly(queries, question), {"method": "exact", "exact": True, "note": ""}
         except OutOfReach as reason:
             why = f"There is no exact answer within reach, because {reason}. "
-    from hydedsl.inference.retrying import sampled_tables
+    from hydedsl.inference.averaged.retrying import sampled_tables
 
     tables, method, note = sampled_tables(question, rng)
     is_exact = method == "exact" and not question.kept

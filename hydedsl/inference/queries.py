@@ -46,7 +46,7 @@ class Queries:
         )
 
     def _with_posterior(self, posterior: Any, names: Sequence[str], *given: Any) -> Question:
-        from hydedsl.inference.fitted import ask_with
+        from hydedsl.inference.averaged.fitted import ask_with
         from hydedsl.results.stored import read_fit
 
         return ask_with(read_fit(self.network, posterior), self.network, names, *given)
@@ -59,7 +59,7 @@ class Queries:
             raise InferenceError(f"this version has no method `{method}` for queries", hint=hint)
         names, note, obstacle = self.names(targets), "", None
         if posterior is not None:
-            from hydedsl.inference.averaging import averaged
+            from hydedsl.inference.averaged.averaging import averaged
 
             return averaged(self._with_posterior(posterior, names, evidence, do, soft), method, generator(seed))
         if method in ("auto", "exact", "loopy"):
@@ -141,7 +141,7 @@ class Queries:
         if not (names := self.finite_names(targets, scalars_only=True)):
             raise InferenceError("a joint distribution needs one target at least")
         if posterior is not None:
-            from hydedsl.inference import together
+            from hydedsl.inference.averaged import together
 
             return together.joint(self._with_posterior(posterior, names, evidence))
         return self.exactly("the joint distribution", lambda case: case.joint(names), names, evidence)
@@ -154,7 +154,7 @@ class Queries:
             return self.exactly("the most probable explanation", solve, names, given)
 
         if posterior is not None:
-            from hydedsl.inference import together
+            from hydedsl.inference.averaged import together
 
             names = self._finite() if targets is None else self.finite_names(targets, scalars_only=False)
             question = self._with_posterior(posterior, names, evidence)
@@ -178,7 +178,7 @@ class Queries:
         [name] = self.finite_names([target], scalars_only=True)
         names = [other for other in self._finite() if other != name and not self.network.nodes[other].axes]
         if posterior is not None:
-            from hydedsl.inference import together
+            from hydedsl.inference.averaged import together
 
             return together.information(self._with_posterior(posterior, [name, *names], evidence))
         return self.exactly(

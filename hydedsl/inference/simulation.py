@@ -12,10 +12,10 @@ from hydedsl.evaluate.choosers import AtRandom
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
+from hydedsl.inference.averaged.scoring import given_seen_entries
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import overridden
 from hydedsl.inference.reuse import Reuse, with_reduced_data
-from hydedsl.inference.scoring import given_seen_entries
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw
 from hydedsl.network.network import Network, reachable

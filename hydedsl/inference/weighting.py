@@ -10,11 +10,12 @@ from scipy.special import logsumexp
 
 from hydedsl.errors import ConvergenceWarning, InferenceError
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.inference import sampling
+from hydedsl.inference.averaged.scoring import Scorer, partly_seen, with_whole_vectors
+from hydedsl.inference.mcmc import sampling
+from hydedsl.inference.mcmc.start import NoStart
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.options import Options
 from hydedsl.inference.question import Question, weights_at
-from hydedsl.inference.scoring import Scorer, partly_seen, with_whole_vectors
 from hydedsl.inference.simulation import draw_the_rest
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw, leaves
@@ -103,10 +104,8 @@ def chains_for(question: Question, options: Options, rng: np.random.Generator) -
     keep = [name for name in names if name not in plan.settled]
     try:
         fit = read_fit(plan.network, sampling.sample(plan, options, keep or None, {}, rng, source=""))
-    except InferenceError as failure:
-        if failure.diagnostics[0].message.startswith("no starting point"):
-            raise NoAgreement from None
-        raise
+    except NoStart:
+        raise NoAgreement from None
     values = {**plan.known.values, **{name: fit.draws(plan.network.nodes[name], plan.frame) for name in keep}}
     shapes = {name: (prod(fit.layout), *plan.frame.shape(plan.network.nodes[name])) for name in names}
     return {name: np.broadcast_to(values[name], shape) for name, shape in shapes.items()}, fit

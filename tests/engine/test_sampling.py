@@ -17,7 +17,8 @@ from support import EXAMPLES, REFERENCE_MODE, assert_moments, on_grid
 
 import hydedsl
 from hydedsl import compile_and_sample
-from hydedsl.inference import memory, outputs, sampling
+from hydedsl.inference import memory
+from hydedsl.inference.mcmc import outputs, sampling
 from hydedsl.native import matrices
 from hydedsl.native.ir import Unsupported
 from hydedsl.results.statistics import rhat_and_ess

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from hydedsl import ConvergenceWarning, DataError, InferenceError, parse
-from hydedsl.inference import by_trials, scoring, trials
+from hydedsl.inference.averaged import by_trials, scoring, trials
 
 GROUPS = """
     dim i
@@ -104,7 +104,7 @@ def test_old_groups_keep_their_draws_and_new_ones_are_integrated_out(groups):
 
 
 def test_many_rows_of_a_new_group_are_drawn(groups, monkeypatch):
-    monkeypatch.setattr("hydedsl.inference.averaging._WORTH_ELIMINATING", 0)
+    monkeypatch.setattr("hydedsl.inference.averaged.averaging._WORTH_ELIMINATING", 0)
     predicted = groups.predict({"site": ["new", "b"], "x": [2, 2]}, "y")
     expected = mixed(np.column_stack([groups.m, groups.a[:, 1]]), groups.s**2 + groups.tau**2 * [1, 0])
     assert predicted.attrs["method"] == "weighting"

@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 from support import assert_moments, on_grid
 
 import hydedsl
-from hydedsl.inference import target
-from hydedsl.inference.gibbs import Gibbs
+from hydedsl.inference.mcmc import target
+from hydedsl.inference.mcmc.gibbs import Gibbs
 
 
 @pytest.mark.parametrize(("method", "options"), [("nuts", {}), ("compound", {"chains": 2, "draws": 1500, "tune": 200})])

@@ -7,8 +7,8 @@ from scipy import stats
 from support import assert_moments, on_grid
 
 import hydedsl
-from hydedsl.inference.geometry import carried_over
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.geometry import carried_over
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.centring import Evidence
 from hydedsl.lowering.lower import lower
 

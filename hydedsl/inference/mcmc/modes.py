@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hydedsl.inference.chains import Chains
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.chains import Chains
+from hydedsl.inference.mcmc.target import Target
 
 
 def good_draws(target: Target, pilot: Chains, count: int) -> np.ndarray:

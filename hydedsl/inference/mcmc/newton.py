@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 
 _FEW, _MOST_STEPS, _RUNGS, _CLOSE = 30, 100, 40, 0.1
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from hydedsl.errors import ConvergenceWarning, InferenceError, listing
 from hydedsl.evaluate.pieces import Piece
-from hydedsl.inference import by_copies, by_trials, weighting
+from hydedsl.inference import weighting
+from hydedsl.inference.averaged import by_copies, by_trials
+from hydedsl.inference.averaged.leaves import closed_pieces
+from hydedsl.inference.averaged.runs import BATCHES, Run
+from hydedsl.inference.averaged.trials import Trials
 from hydedsl.inference.blame import unmatched_evidence
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach, refusal
-from hydedsl.inference.leaves import closed_pieces
 from hydedsl.inference.question import Question
-from hydedsl.inference.runs import BATCHES, Run
-from hydedsl.inference.trials import Trials
 from hydedsl.network.expressions import Apply, Cases, Constant, Ref
 from hydedsl.network.laws import Draw
 from hydedsl.network.network import Line, Node, Role

@@ -6,12 +6,12 @@ from math import prod
 import numpy as np
 
 from hydedsl.inference import weighting
+from hydedsl.inference.averaged.runs import FEWEST_DRAWS, Run, spread, tallies_for, target_sizes
 from hydedsl.inference.exact.case import case_of
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.options import Options
 from hydedsl.inference.question import Question
-from hydedsl.inference.runs import FEWEST_DRAWS, Run, spread, tallies_for, target_sizes
 from hydedsl.inference.widening import in_each_draw
 from hydedsl.results.tally import Chances, Points
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.conditionals import local_terms
 from hydedsl.lowering.variables import Free
 from hydedsl.native.compiled import Compiled

@@ -6,7 +6,7 @@ sharply than usual, so the spread of the sharpest curvature foretells them.
 
 import numpy as np
 
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 
 USUAL = 0.8
 # The standard deviation of the log curvature from which each is chosen.

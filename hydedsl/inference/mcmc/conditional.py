@@ -7,8 +7,8 @@ import pymc as pm
 from pymc.blocking import RaveledVars
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
 
-from hydedsl.inference.target import Target
-from hydedsl.inference.units import unusual_scales
+from hydedsl.inference.mcmc.target import Target
+from hydedsl.inference.mcmc.units import unusual_scales
 from hydedsl.native.program import unpack
 
 _STATS = {"diverging": "diverging", "energy": "energy", "depth": "tree_depth", "step_size": "step_size"}

@@ -6,7 +6,7 @@ from hydedsl.errors import Span
 from hydedsl.evaluate.densities import log_density
 from hydedsl.evaluate.faults import parameter_faults, value_faults
 from hydedsl.evaluate.laws import resolve
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.native.interpret import interpret
 from hydedsl.native.stability import stabilised
 

@@ -21,12 +21,12 @@ from hydedsl.evaluate.forward import batches, fill
 from hydedsl.evaluate.laws import Branch, Distribution, resolve
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.inference.averaged.islands import Islands, picker
+from hydedsl.inference.averaged.scoring import Scorer, given_seen_entries, with_whole_vectors
 from hydedsl.inference.exact.columns import grid
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.exact.tabulation import outcomes
-from hydedsl.inference.islands import Islands, picker
 from hydedsl.inference.question import Question, overridden, value_text
-from hydedsl.inference.scoring import Scorer, given_seen_entries, with_whole_vectors
 from hydedsl.network.expressions import Ref
 from hydedsl.plan import Plan
 from hydedsl.results.answer import known_states

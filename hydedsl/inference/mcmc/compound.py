@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hydedsl.inference.chains import Chain, Chains, collect
-from hydedsl.inference.conditional import Conditional
-from hydedsl.inference.gibbs import Gibbs
+from hydedsl.inference.mcmc.chains import Chain, Chains, collect
+from hydedsl.inference.mcmc.conditional import Conditional
+from hydedsl.inference.mcmc.gibbs import Gibbs
+from hydedsl.inference.mcmc.progress import Report
+from hydedsl.inference.mcmc.start import Start
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.options import Options
-from hydedsl.inference.progress import Report
-from hydedsl.inference.start import Start
-from hydedsl.inference.target import Target
 from hydedsl.results.statistics import rhat_and_ess
 
 TUNE = 1000

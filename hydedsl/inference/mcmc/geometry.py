@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from hydedsl.evaluate.cells import broadcast
 from hydedsl.evaluate.pieces import Piece
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.centring import Evidence
 from hydedsl.native.compiled import Compiled
 from hydedsl.native.interpret import interpret

@@ -11,9 +11,9 @@ from math import prod
 import numpy as np
 
 from hydedsl.evaluate.choosers import ForStart
-from hydedsl.inference.newton import peak_near
-from hydedsl.inference.start import Start
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.newton import peak_near
+from hydedsl.inference.mcmc.start import Start
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.guess import guess, variable_values
 from hydedsl.lowering.lower import lower
 from hydedsl.native.interpret import interpret

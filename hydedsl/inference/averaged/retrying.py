@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Observations
-from hydedsl.inference import averaging
+from hydedsl.inference.averaged import averaging
+from hydedsl.inference.averaged.runs import Run
 from hydedsl.inference.question import Question
 from hydedsl.inference.reuse import at_codes
-from hydedsl.inference.runs import Run
 from hydedsl.network.expressions import Anchor, Lag, Over, Position, Reduce, Ref, Term, children
 from hydedsl.network.network import Network
 from hydedsl.results.mixtures import moments

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from hydedsl.errors import InferenceError
-from hydedsl.inference.averaging import first_run
+from hydedsl.inference.averaged.averaging import first_run
 from hydedsl.inference.question import Question
 from hydedsl.network.expressions import Apply, Constant, Expr, Locate, Ref
 from hydedsl.network.laws import Point

@@ -10,8 +10,8 @@ from hydedsl.errors import InferenceError
 from hydedsl.evaluate.choosers import AtRandom
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.options import Options
-from hydedsl.inference.target import Target
 from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
 from hydedsl.results.convergence import warn_of_lost_draws

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.target import Target
 
 _FEW = 40
 _SWEEPS = 10

@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.choosers import ForStart
-from hydedsl.inference.postmortem import why_impossible
-from hydedsl.inference.target import Target
+from hydedsl.inference.mcmc.postmortem import why_impossible
+from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.guess import guess, variable_values
 from hydedsl.native.compiled import Compiled
 from hydedsl.native.stability import stabilised
@@ -22,11 +22,15 @@ _SHRINKINGS = 32
 _MOST_SINGLE_MOVES = 5000
 
 
+class NoStart(InferenceError):
+    """The data seems to be impossible."""
+
+
 def require_possible(target: Target) -> Target:
     """For a target with no variables."""
     if target.height(np.zeros(0)) == -np.inf:
         words, place = why_impossible(target, np.zeros(0))
-        raise InferenceError(f"no states of the latent nodes can give this data: {words}", place)
+        raise NoStart(f"no states of the latent nodes can give this data: {words}", place)
     return target
 
 
@@ -98,7 +102,7 @@ class Start:
                 return point
             best = min(best, point, key=failures)
         hint = "check that the priors and the data can agree, or pass starting values as `init=`"
-        raise self._failure(best, "no starting point was found", hint)
+        raise NoStart(self._failure(best, "no starting point was found", hint).diagnostics)
 
     def _descend(self, point: np.ndarray, failures: Callable[[np.ndarray], float], rounds: int) -> np.ndarray:
         least = failures(point)

@@ -8,11 +8,11 @@ from scipy.special import logsumexp
 from hydedsl.errors import DataError
 from hydedsl.evaluate.pieces import by_node
 from hydedsl.inference import weighting
-from hydedsl.inference.islands import picker
-from hydedsl.inference.leaves import outcome
+from hydedsl.inference.averaged.islands import picker
+from hydedsl.inference.averaged.leaves import outcome
+from hydedsl.inference.averaged.runs import FEWEST_DRAWS, Run, spread, tallies_for, target_sizes
+from hydedsl.inference.averaged.trials import Record, Trials
 from hydedsl.inference.memory import require_room
-from hydedsl.inference.runs import FEWEST_DRAWS, Run, spread, tallies_for, target_sizes
-from hydedsl.inference.trials import Record, Trials
 
 # In cells, over all trials. Beyond these, fewer of the posterior's draws are used.
 _MOST_ENUMERATED, _MOST_DRAWN = 3 * 10**9, 2 * 10**8

@@ -9,17 +9,17 @@ import numpy as np
 import xarray as xr
 
 from hydedsl.errors import InferenceError, listing
-from hydedsl.inference import compound, nuts
-from hydedsl.inference.chains import Chains
-from hydedsl.inference.geometry import Geometry, carried_over
+from hydedsl.inference.mcmc import compound, nuts
+from hydedsl.inference.mcmc.chains import Chains
+from hydedsl.inference.mcmc.geometry import Geometry, carried_over
+from hydedsl.inference.mcmc.modes import good_draws
+from hydedsl.inference.mcmc.outputs import Outputs
+from hydedsl.inference.mcmc.progress import Report, progress_bar
+from hydedsl.inference.mcmc.seeding import Seeds
+from hydedsl.inference.mcmc.start import Start, require_possible
+from hydedsl.inference.mcmc.target import Target, variables_behind
 from hydedsl.inference.memory import fits, require_room
-from hydedsl.inference.modes import good_draws
 from hydedsl.inference.options import Options
-from hydedsl.inference.outputs import Outputs
-from hydedsl.inference.progress import Report, progress_bar
-from hydedsl.inference.seeding import Seeds
-from hydedsl.inference.start import Start, require_possible
-from hydedsl.inference.target import Target, variables_behind
 from hydedsl.lowering.lower import Lowered, lower
 from hydedsl.plan import Plan
 from hydedsl.plan.passes import Passes, run_passes

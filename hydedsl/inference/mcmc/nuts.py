@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from hydedsl.errors import InferenceError
-from hydedsl.inference.chains import Chains
-from hydedsl.inference.nutpie_bridge import Run
+from hydedsl.inference.mcmc.chains import Chains
+from hydedsl.inference.mcmc.nutpie_bridge import Run
+from hydedsl.inference.mcmc.progress import Report
+from hydedsl.inference.mcmc.start import Start
+from hydedsl.inference.mcmc.stepsize import USUAL, target_accept
+from hydedsl.inference.mcmc.target import Target
+from hydedsl.inference.mcmc.units import climb, unusual_scales
 from hydedsl.inference.options import Options
-from hydedsl.inference.progress import Report
-from hydedsl.inference.start import Start
-from hydedsl.inference.stepsize import USUAL, target_accept
-from hydedsl.inference.target import Target
-from hydedsl.inference.units import climb, unusual_scales
 
 TUNE = 300
 PILOT_TUNE = 70

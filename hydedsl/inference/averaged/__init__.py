@@ -1,0 +1,1 @@
+"""Questions with a posterior, answered within each of its draws and averaged."""

@@ -1,0 +1,1 @@
+"""Sampling a posterior: starts, pilot runs, NUTS and compound steps."""
