@@ -12,6 +12,7 @@ from hydedsl.evaluate.draws import draw, select, typical
 from hydedsl.evaluate.faults import invalid_cells, parameter_faults
 from hydedsl.evaluate.laws import Branch, Distribution
 from hydedsl.evaluate.pieces import Site
+from hydedsl.network.distributions import Shape
 from hydedsl.network.frame import Frame
 
 _LARGEST_COUNT = 9e18  # NumPy refuses to draw a count that might come any closer to 2**63.
@@ -77,6 +78,21 @@ class ForStart:
         family = distribution.family
         pick = draw if (self.at_random and family.proper) or (self.scattered and family.discrete) else typical
         return _picked(pick, site, distribution, _usable(site, distribution) & taken, self.rng)
+
+
+@dataclass
+class Nearby:
+    """Ordinary values with no special pattern: a number a little above the typical one, and anything else drawn."""
+
+    rng: Generator
+
+    def __call__(self, site: Site, distribution: Distribution, taken: np.ndarray) -> np.ndarray:
+        family, usable = distribution.family, _usable(site, distribution) & taken
+        if family.discrete or family.rank == 2:
+            return _picked(draw, site, distribution, usable, self.rng)
+        values = _picked(typical, site, distribution, usable, self.rng)
+        values = values + self.rng.uniform(0.05, 0.2, values.shape) * np.where(values, abs(values), 1)
+        return values / values.sum(-1, keepdims=True) if family.shape is Shape.SIMPLEX else values
 
 
 def _picked(pick: Callable, site: Site, distribution: Distribution, mask: np.ndarray, rng: Generator) -> np.ndarray:

@@ -24,30 +24,41 @@ from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw
 from hydedsl.network.network import Network
 from hydedsl.plan import Plan, make_plan
+from hydedsl.plan.naming import Names
 from hydedsl.plan.planner import is_discrete
 from hydedsl.plan.summing import Sums
 from hydedsl.plan.units import Units, at_places, find_units, first_entries
 from hydedsl.results.pointwise import Pointwise, with_log_likelihood
 from hydedsl.results.stored import Fit
 
-_MOST_STATES = 5000
+_MOST_STATES, _TRIAL_DRAWS = 10_000, 100
 
 
 def log_likelihood(network: Network, observations: Observations, fit: Fit) -> xr.DataTree:
     reuse = Reuse(fit, observations)
     reuse.refuse_partial_pools()
-    kept = reuse.kept_draws(redrawn={})
-    given = {name: known_cells(network, name, array) for name, array in kept.items()}
     fixed = reuse.fixed_reductions()
-    plan, rest = (make_plan(network, observations, given=cells, fixed=fixed) for cells in (None, given))
+    plan = make_plan(network, observations, fixed=fixed)
+    # What is summed out needs no draws, so it may have been left out by `keep`.
+    names = Names(network).nodes
+    absent = [
+        name for name in plan.discrete if name in reuse.kept_cells({}) and names[name] not in fit.tree["posterior"]
+    ]
+    kept = reuse.kept_draws(redrawn=dict.fromkeys(absent, np.array(True)))
+    given = {name: known_cells(network, name, array) for name, array in kept.items()}
+    rest = make_plan(network, observations, given=given, fixed=fixed)
     scored = by_node(piece for piece in plan.observed if not _is_improper(piece))
     draws = prod(fit.layout)
     cells = {name: pieces[0].mask.size for name, pieces in scored.items()}
     require_room(2 * draws * sum(cells.values()), cells, "select some of the posterior's draws")
     # The same call gives the same answer, even where new labels have to be drawn.
-    evaluator = draw_the_rest(rest, rest.needed, kept, draws, np.random.default_rng(0))
+    bearing = {piece.node.name for piece in plan.needed}
+    computed = [piece for piece in rest.afterwards if not piece.is_random and piece.node.name in bearing]
+    evaluator = draw_the_rest(rest, [*rest.needed, *computed], kept, draws, np.random.default_rng(0))
     scorer = _Scorer(plan, evaluator, draws)
-    sums, groups = find_units(plan, _ceilings(plan, evaluator))
+    sums, groups = _wide_enough(plan, evaluator, draws, scored)
+    for name in (name for name in absent if not sums or name not in sums.states):
+        fit.draws(network.nodes[name], plan.frame)  # It says what is lacking.
     results = list(scorer.by_unit(sums, groups, scored)) if sums else []
     grouped = {name for units in groups for name in units.observed}
     results += [scorer.by_cell(pieces) for name, pieces in scored.items() if name not in grouped]
@@ -59,14 +70,32 @@ def _is_improper(piece: Piece) -> bool:
     return draw is not None and not FAMILIES[draw.family].proper
 
 
-def _ceilings(plan: Plan, evaluator: Evaluator) -> dict[str, float]:
-    """For each latent count, a number well beyond both its draws and the observed counts that depend on it."""
-    ceilings = {}
+def _wide_enough(
+    plan: Plan, evaluator: Evaluator, draws: int, scored: Mapping[str, list[Piece]]
+) -> tuple[Sums | None, list[Units]]:
+    """Counts are summed up to ceilings that double until that changes nothing, in a sample of the draws."""
+    ceilings, nodes, step = _first_ceilings(plan, evaluator), plan.network.nodes, 1 + draws // _TRIAL_DRAWS
+    some = {name: array[::step] for name, array in evaluator.values.items() if array.ndim > len(nodes[name].axes)}
+    scorer, before = _Scorer(plan, evaluator.given(some), len(range(0, draws, step))), None
+    while True:
+        sums, groups = find_units(
+            plan, {name: top if top <= _MOST_STATES else np.inf for name, top in ceilings.items()}
+        )
+        if not sums or not any(s.least + s.count > ceilings[name] for name, s in sums.states.items() if s.count > 2):
+            return sums, groups
+        found = np.concatenate([each.values for each in scorer.by_unit(sums, groups, scored)], axis=None)
+        if before is not None and before.shape == found.shape and np.allclose(found, before, 0, 1e-6):
+            return sums, groups
+        ceilings, before = {name: 2 * top for name, top in ceilings.items()}, found
+
+
+def _first_ceilings(plan: Plan, evaluator: Evaluator) -> dict[str, float]:
+    """For each latent count, a number beyond both its draws and the observed counts that depend on it."""
+    ceilings: dict[str, float] = {}
     for name in plan.discrete:
         carriers = plan.computed_from([name])
         seen = [piece.node.name for piece in plan.observed if is_discrete(piece) and piece.parents & carriers]
-        largest = sum(np.nanmax(evaluator.values[each], initial=0) for each in {name, *seen})
-        ceilings[name] = 1.5 * largest + 30 if largest < _MOST_STATES else np.inf
+        ceilings[name] = 10 + sum(np.nanmax(evaluator.values[each], initial=0) for each in {name, *seen})
     return ceilings
 
 
@@ -85,7 +114,9 @@ class _Scorer:
 
     def by_unit(self, sums: Sums, groups: Sequence[Units], scored: Mapping[str, list[Piece]]) -> Iterator[Pointwise]:
         computed = sums.coupling.computed
-        read = {name for piece in (*sums.pieces, *computed) for name in piece.parents} - sums.states.keys()
+        read = {
+            name for piece in (*sums.pieces, *computed) for name in (piece.node.name, *piece.parents)
+        } - sums.states.keys()
         read &= {piece.node.name for piece in self._plan.needed if piece not in computed}
         roots = [place for place, plate in enumerate(sums.schedule.plates) if not plate.shape]
         totals = self._on_draws(read, lambda symbolic: [total for _, total in Summation(symbolic, sums, {}).totals()])

@@ -29,6 +29,7 @@ from hydedsl.network.laws import Draw, Law
 from hydedsl.plan import Plan
 from hydedsl.plan.naming import Names
 from hydedsl.plan.passes import Passes
+from hydedsl.plan.slabs import has_spike
 from hydedsl.plan.summing import Sums
 
 
@@ -114,7 +115,7 @@ class _Lowering:
         latent, positions = by_node(self._plan.latent), {}
         for name in sums.moving:
             piece = replace(latent[name][0], mask=sums.coupling.ids[name] >= 0)
-            self._free.append(window_position(self._slot(piece, "window", is_value=False), sums.states[name].least))
+            self._free.append(window_position(self._slot(piece, "window", is_value=False), sums.states[name]))
             positions[name] = with_shape(self._free[-1].value.ravel(), (int(piece.mask.sum()),))
         summation = Summation(self._evaluator, sums, positions)
         for place, total in summation.totals():
@@ -193,10 +194,13 @@ class _Lowering:
         placeholders = {name: pt.tensor(shape=shape_of(self._evaluator.values[name])) for name in cycle | self._unknown}
         branches = resolve(self._evaluator.given(placeholders), piece.site())
         drawn = [branch.outcome for branch in branches if isinstance(branch.outcome, Distribution)]
-        kinds = {each.family.discrete for each in drawn} | ({True} if len(drawn) < len(branches) else set())
         counts = [each.parameters["n"] for each in drawn if each.family.shape is Shape.COUNTS]
-        if len(kinds) > 1 or any(_depends(n, placeholders) for n in counts):
-            message = f"the latent cells of `{piece.node.name}` cannot be sampled as they are written"
+        message = f"the latent cells of `{piece.node.name}` cannot be sampled as they are written"
+        if any(_depends(n, placeholders) for n in counts):
+            raise InferenceError(
+                message, piece.law.span, "write a Binomial for each count, out of what the others leave"
+            )
+        if len({each.family.discrete for each in drawn}) > 1 or has_spike(self._plan, piece):
             raise InferenceError(message, piece.law.span, "give each branch a node of its own, and choose with `=`")
         lower, upper = (_outermost(drawn, side, placeholders) for side in (0, 1))
         slot = self._slot(piece, "unobserved", is_value)

@@ -17,7 +17,6 @@ from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.lowering.runs import sum_of_runs
 from hydedsl.lowering.tables import log_table
 from hydedsl.network.arrays import Array, shape_of
-from hydedsl.plan.states import WINDOW
 from hydedsl.plan.summing import Rows, Sums
 
 # A window's weights are close to a Gaussian's, and vanish over six of its standard deviations from the middle.
@@ -39,8 +38,9 @@ class Summation:
         self._variables = replace(sums.variables, least=self._least)
         windows = []
         for name in sums.moving:
-            least, ids = disconnected_grad(pt.floor(positions[name])) - (WINDOW // 2 - 1), self._ids[name]
-            reach = (least + np.arange(float(WINDOW))[:, None] - positions[name]) / (WINDOW / 2)
+            width = sums.states[name].count
+            least, ids = disconnected_grad(pt.floor(positions[name])) - (width // 2 - 1), self._ids[name]
+            reach = (least + np.arange(float(width))[:, None] - positions[name]) / (width / 2)
             windows.append(_TAPER * pt.log1p(-(reach**2)))
             self._least[name] = take(least, [(ids - ids[ids >= 0].min()).clip(0)], ids.ndim)
         self._tables = [self._table(*pair) for pair in zip(sums.rows, sums.schedule.plates, strict=False)] + windows
@@ -85,7 +85,10 @@ class Summation:
         return table if shape_of(table) == shape else with_shape(table.reshape(shape), shape)
 
     def _densities(self, rows: Rows, chosen: np.ndarray, states: np.ndarray) -> Array:
-        evaluator = Enumeration(self._evaluator, self._variables, rows.members[chosen], states)
+        # An index that a state takes past an end rules that state out.
+        evaluator = Enumeration(
+            replace(self._evaluator, undefined=np.nan), self._variables, rows.members[chosen], states
+        )
         return log_table(evaluator, rows.piece.site(states.shape[1], rows.piece.cells.at(rows.places[chosen])))
 
     def _term(self, term: Term, step: Step) -> Array:

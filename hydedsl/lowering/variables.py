@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import ordered
+from pymc.distributions.transforms import CholeskyCovTransform, ordered
 
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.cells import broadcast
@@ -16,7 +16,7 @@ from hydedsl.evaluate.laws import Distribution
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.arrays import Array, is_symbolic, shape_of
 from hydedsl.network.distributions import Shape
-from hydedsl.plan.states import WINDOW
+from hydedsl.plan.states import States
 
 _WIDEST_COUNT = 2**40
 
@@ -69,6 +69,9 @@ def can_stand_alone(distribution: Distribution) -> bool:
 
 def own_variable(slot: Slot, distribution: Distribution) -> Free:
     kind, arguments = as_pymc(distribution, slot.piece.cells.event)
+    if distribution.family.shape is Shape.COVARIANCE:
+        # PyMC's own takes the size from the parameters, and so brings their random variables along.
+        arguments["default_transform"] = CholeskyCovTransform(n=slot.piece.cells.event[0])
     free = slot.free(kind, **arguments, **({"transform": ordered} if distribution.ordered else {}))
     if distribution.family.shape is Shape.CORRELATION:
         return replace(free, value=free.variable @ free.variable.mT, from_value=pt.linalg.cholesky)
@@ -117,10 +120,10 @@ def _discrete(slot: Slot, distributions: Sequence[Distribution]) -> Free:
     return Free(leading, slot.piece, pt.concatenate([leading, rest[..., None]], axis=-1), lambda value: value[..., :-1])
 
 
-def window_position(slot: Slot, least: int) -> Free:
+def window_position(slot: Slot, states: States) -> Free:
     """The middle of each count's window. It is on the scale of logarithms, where a bound does not make a wall."""
     free = slot.free(pm.HalfFlat)
-    edge = np.float64(least - WINDOW / 2)
+    edge = np.float64(states.least - states.count / 2)
     return replace(free, value=edge + free.variable, from_value=lambda value: value - edge)
 
 

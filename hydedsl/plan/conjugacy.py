@@ -41,7 +41,7 @@ _RULES: dict[str, list[_Rule]] = {
         _Rule("Gamma", "tau", lambda y, w, mu: (0.5, w * (y - mu) ** 2 / 2)),
         _Rule("InverseGamma", "var", lambda y, w, mu: (0.5, (y - mu) ** 2 / (2 * w))),
     ],
-    "Categorical": [_Rule("Dirichlet", "p", lambda y, w: (y[..., None] == np.arange(w.shape[-1]),))],
+    "Categorical": [_Rule("Dirichlet", "p", lambda y, w: (1,))],
     "Multinomial": [_Rule("Dirichlet", "p", lambda y, w, n: (y,))],
 }
 
@@ -103,7 +103,7 @@ class _Change:
             return False
         if not all(child in self._observed and self._add(gains, child, pieces, family) for child in children):
             return False
-        has_parents = not all(self._linear.is_known(expr) for prior in priors for _, expr in prior.parameters)
+        has_parents = not all(self._plan.is_known(expr) for prior in priors for _, expr in prior.parameters)
         if has_parents and (
             family not in ("Beta", "Gamma")
             or (gains[0] % 1).any()
@@ -161,13 +161,15 @@ class _Change:
         codes = known.axis_codes(ref, site.scope)
         if any(np.isnan(array).any() for array in (*others.values(), *codes)):
             return False
+        value = child.cells.read(known.values[child.node.name])
+        if law.family == "Categorical":  # It adds to the one entry that it picks.
+            codes, vectors = [value if axis in vectors else code[..., 0] for axis, code in enumerate(codes)], ()
         ndim = site.scope.ndim + len(vectors)
         cells = tuple(code.astype(np.int64) for code in codes)
         if not np.broadcast_to(cells_in(pieces), gains.shape[1:])[cells].all():
             return False
         shape = (*site.shape, *(gains.shape[1 + axis] for axis in vectors))
         places = np.broadcast_to(np.ravel_multi_index(cells, gains.shape[1:]) if cells else 0, shape).ravel()
-        value = child.cells.read(known.values[child.node.name])
         for total, gain in zip(
             gains.reshape(len(gains), -1),
             rule.gains(value, np.broadcast_to(pad(weight, ndim), shape), **others),

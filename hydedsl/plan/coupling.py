@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hydedsl.evaluate.cells import Cells, pad, ramp
 from hydedsl.evaluate.order import Block, in_order
-from hydedsl.evaluate.pieces import Piece, by_node
+from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.evaluate.reads import reads
 from hydedsl.plan.planner import Plan
 
@@ -71,8 +71,14 @@ class Coupling:
                         sparse.csr_array.__add__, (_picking(e, self.count) for e in entries.T), self._read_by(piece)
                     ),
                 )
-            elif piece.parents & self.reached:
-                yield Factor(piece, self._read_by(piece))
+            elif piece.parents & self.reached and (links := self._read_by(piece)).nnz:
+                yield Factor(piece, links)
+
+    def dependent_cells(self, piece: Piece) -> np.ndarray:
+        """A mask of the piece's cells that read some variable."""
+        mask, reads_some = np.zeros(piece.mask.shape, bool), np.diff(self._read_by(piece).indptr) > 0
+        mask[piece.cells.key] = pad(reads_some.reshape(piece.cells.shape), len(piece.cells.full_shape))
+        return mask
 
     def _follow(self, block: Block) -> None:
         if not (sources := self.sources(block.pieces)):
@@ -82,7 +88,8 @@ class Coupling:
         [piece] = block.pieces
         name, rows = piece.node.name, np.full(piece.mask.shape, -1)
         rows[piece.cells.key] = np.arange(prod(piece.cells.shape)).reshape(piece.cells.shape)
-        links = _picking(rows.ravel(), prod(piece.cells.shape)) @ self._read_by(piece)
+        if not (links := _picking(rows.ravel(), prod(piece.cells.shape)) @ self._read_by(piece)).nnz:
+            return
         self._links[name] = self._links[name] + links if name in self._links else links
         self._sources[name] = self._sources.get(name, frozenset()) | sources
         self.computed.append(piece)
@@ -110,7 +117,7 @@ class Coupling:
 
 def latent_masks(plan: Plan, names: Sequence[str]) -> dict[str, np.ndarray]:
     latent = by_node(plan.latent)
-    return {name: reduce(np.logical_or, (piece.mask for piece in latent[name])) for name in names}
+    return {name: np.broadcast_to(cells_in(latent[name]), latent[name][0].mask.shape) for name in names}
 
 
 def _picking(columns: np.ndarray, width: int) -> sparse.csr_array:

@@ -9,6 +9,7 @@ from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.network.labels import label_text
 from hydedsl.network.laws import Law, base_draw, leaves
 from hydedsl.network.network import Network, Role
+from hydedsl.plan.helpers import owner_name
 from hydedsl.plan.passes import Passes
 from hydedsl.plan.planner import Plan
 
@@ -76,10 +77,10 @@ def _sections(plan: Plan, passes: Passes) -> Iterator[tuple[str, Iterator[tuple[
     yield "Rows that are not worked through one by one", _shortcuts(passes)
     yield "Summed out, and drawn back afterwards", _summed(plan, passes)
     yield "Conjugate, so drawn directly", _rows(plan, [p for p in plan.latent if p.node.name in passes.conjugate])
-    sampled = [p for p in plan.latent if p.node.name not in (*passes.summed, *passes.conjugate)]
+    sampled = [p for p in plan.latent if p.node.name not in (*map(owner_name, passes.summed), *passes.conjugate)]
     yield "Sampled", _rows(plan, sampled, "a chain, as one density over all its steps")
     words = "non-centred where the data says little, and centred where it says much: a pilot run decides"
-    yield "Re-parameterised", ((piece.node.name, words) for piece in passes.hierarchical)
+    yield "Re-parameterised", ((owner_name(piece.node.name), words) for piece in passes.hierarchical)
     yield (
         "Computed while sampling",
         _rows(plan, [p for p in plan.needed if not p.is_random], "a recursion, step by step"),
@@ -93,9 +94,9 @@ def _sections(plan: Plan, passes: Passes) -> Iterator[tuple[str, Iterator[tuple[
 
 
 def _summed(plan: Plan, passes: Passes) -> Iterator[tuple[str, str]]:
-    for name, words in _rows(plan, [piece for piece in plan.latent if piece.node.name in passes.summed]):
-        assert passes.sums
-        states = passes.sums.states[name]
+    summed = {owner_name(name): states for name, states in passes.sums.states.items()} if passes.sums else {}
+    for name, words in _rows(plan, [piece for piece in plan.latent if piece.node.name in summed]):
+        states = summed[name]
         window = f"a window of {states.count} counts that NUTS moves, so no bound is needed"
         yield name, f"{words}, over {window if states.moving else f'{states.count:,} states'}"
 

@@ -16,6 +16,10 @@ def helper_node(owner: Node, purpose: str) -> Node:
     return replace(owner, name=f"{owner.name}`s {purpose}")
 
 
+def owner_name(name: str) -> str:
+    return name.partition("`")[0]
+
+
 def same_cell(piece: Piece, node: Node) -> Ref:
     """How a piece's law reads a helper of its node."""
     return Ref(

@@ -10,7 +10,7 @@ from hydedsl.evaluate.cells import pad, take
 from hydedsl.evaluate.expressions import Scope
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, Site
-from hydedsl.network.expressions import Over, Reduce, Ref, Term, children, references
+from hydedsl.network.expressions import Over, Reduce, Ref, Term, children
 from hydedsl.network.laws import Law
 from hydedsl.plan.planner import Plan
 
@@ -39,7 +39,7 @@ class Likeness:
 
     def __call__(self, term: Term, scope: Scope) -> np.ndarray:
         """Over the scope's axes."""
-        if not isinstance(term, _LAWS) and all(ref.node in self._plan.settled for ref in references(term)):
+        if not isinstance(term, _LAWS) and self._plan.is_known(term):
             return folded(fingerprint(self._known(term, scope)), scope.ndim)  # type: ignore[arg-type]
         match term:
             case Ref():

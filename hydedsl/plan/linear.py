@@ -10,7 +10,7 @@ from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.expressions import Scope
 from hydedsl.evaluate.order import in_order
 from hydedsl.network.arrays import as_float
-from hydedsl.network.expressions import Apply, Expr, Position, Reduce, Ref, references
+from hydedsl.network.expressions import Apply, Expr, Position, Reduce, Ref
 from hydedsl.network.laws import Point
 from hydedsl.plan.planner import Plan
 
@@ -30,22 +30,26 @@ class Part:
         return replace(self, weight=pad(self.weight, ndim) * pad(factor, ndim))
 
 
+def plain_lines(plan: Plan) -> dict[Expr, Expr]:
+    """A node with one plain line can be replaced by that, where it is read in its own cell."""
+    blocks = in_order([piece for piece in plan.needed if not piece.is_random], plan.known)
+    return {
+        Ref(piece.node.name, tuple(map(Position, piece.node.axes))): piece.law.value
+        for block in blocks
+        for piece in block.pieces
+        if not block.recursive and len(piece.node.lines) == 1 and not piece.vector_axes
+        if isinstance(piece.node.lines[0].law, Point) and isinstance(piece.law, Point)
+    }
+
+
 class Linear:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._known = plan, plan.known
-        blocks = in_order([piece for piece in plan.needed if not piece.is_random], plan.known)
-        # A node with one plain line can be replaced by it, where it is read in its own cell.
-        self._lines = {
-            Ref(piece.node.name, tuple(map(Position, piece.node.axes))): piece.law.value
-            for block in blocks
-            for piece in block.pieces
-            if not block.recursive and len(piece.node.lines) == 1 and not piece.vector_axes
-            if isinstance(piece.node.lines[0].law, Point) and isinstance(piece.law, Point)
-        }
+        self._lines = plain_lines(plan)
 
     def parts(self, expr: Expr, scope: Scope, depth: int = 0) -> Iterator[Part]:
         """Of an expression with one number a cell."""
-        if self.is_known(expr):
+        if self._plan.is_known(expr):
             yield Part(as_float(self._known(expr, scope)), None, scope)
             return
         match expr:
@@ -53,10 +57,10 @@ class Linear:
                 for place, term in enumerate(terms):
                     sign = np.array(1.0 if function == "+" or (function == "-" and not place) else -1.0)
                     yield from (part.times(sign) for part in self.parts(term, scope, depth))
-            case Apply("*", factors) if any(map(self.is_known, factors)):
+            case Apply("*", factors) if any(map(self._plan.is_known, factors)):
                 weight, unknown = self._split(factors, scope)
                 yield from (part.times(weight) for part in self.parts(unknown, scope, depth))
-            case Apply("/", (top, bottom)) if self.is_known(bottom):
+            case Apply("/", (top, bottom)) if self._plan.is_known(bottom):
                 with np.errstate(divide="ignore"):
                     factor = 1 / as_float(self._known(bottom, scope))
                 yield from (part.times(factor) for part in self.parts(top, scope, depth))
@@ -72,18 +76,17 @@ class Linear:
             case _:
                 yield Part(scope.constant(1.0), expr, scope)
 
-    def is_known(self, expr: Expr) -> bool:
-        return all(ref.node in self._plan.settled for ref in references(expr))
-
     def _split(self, factors: Sequence[Expr], scope: Scope) -> tuple[np.ndarray, Expr]:
-        known = [as_float(self._known(factor, scope)) for factor in factors if self.is_known(factor)]
-        unknown = tuple(factor for factor in factors if not self.is_known(factor))
+        known = [as_float(self._known(factor, scope)) for factor in factors if self._plan.is_known(factor)]
+        unknown = tuple(factor for factor in factors if not self._plan.is_known(factor))
         ndim = max(factor.ndim for factor in known)
         weight = reduce(np.multiply, (pad(factor, ndim) for factor in known))
         return weight, Apply("*", unknown) if unknown[1:] else unknown[0]
 
     def _is_inner_product(self, expr: Expr, factors: Sequence[Expr], scope: Scope) -> bool:
-        if not any(map(self.is_known, factors)) or (isinstance(expr, Reduce) and not self._takes_all(expr, scope)):
+        if not any(map(self._plan.is_known, factors)) or (
+            isinstance(expr, Reduce) and not self._takes_all(expr, scope)
+        ):
             return False
         return self._split(factors, scope)[0].ndim == scope.ndim + 1
 

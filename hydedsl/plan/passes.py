@@ -57,6 +57,7 @@ def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Pass
     # take observed pieces away. A sum takes whole pieces, and counts their like rows itself.
     plan = with_slabs_apart(plan)
     plan, conjugate = with_conjugates_apart(plan) if conjugacy else (plan, [])
+    plan, levels = hierarchical(plan)
     sums = _sums(plan) if sum_out else None
     long = [
         piece
@@ -71,7 +72,7 @@ def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Pass
         if piece not in regressions and _repeats(_values(plan, piece))
         if (kinds := _repeats(likeness().of_cells(piece)))
     }
-    return Passes(plan, conjugate, sums, regressions, tallies, hierarchical(plan))
+    return Passes(plan, conjugate, sums, regressions, tallies, levels)
 
 
 def _sums(plan: Plan) -> Sums | None:

@@ -13,6 +13,7 @@ from hydedsl.errors import InferenceError
 from hydedsl.evaluate.expressions import Evaluator, Fixed
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.network.distributions import FAMILIES
+from hydedsl.network.expressions import Term, references
 from hydedsl.network.frame import Frame
 from hydedsl.network.laws import base_draw, leaves
 from hydedsl.network.network import Network, Role, reachable
@@ -60,6 +61,9 @@ class Plan:
     def discrete(self) -> list[str]:
         """The nodes with latent cells that have no gradient."""
         return list(dict.fromkeys(piece.node.name for piece in self.latent if is_discrete(piece)))
+
+    def is_known(self, term: Term) -> bool:
+        return all(ref.node in self.settled for ref in references(term))
 
     def computed_from(self, names: Collection[str]) -> set[str]:
         """These nodes, and those with needed deterministic cells that read them, however indirectly."""

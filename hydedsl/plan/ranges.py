@@ -8,7 +8,7 @@ import numpy as np
 from hydedsl.evaluate.expressions import Scope
 from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.network.distributions import FAMILIES
-from hydedsl.network.expressions import Apply, Cases, Expr, LabelValue, Ref, references
+from hydedsl.network.expressions import Apply, Cases, Expr, LabelValue, Ref
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Law, Point, Truncated, base_draw, leaves
 from hydedsl.plan.planner import Plan
@@ -16,7 +16,7 @@ from hydedsl.plan.planner import Plan
 type Range = tuple[float, float]
 
 _ANY = (-np.inf, np.inf)
-_MONOTONIC = {"+", "-", "*", "negative", "min", "max", "floor", "ceil", "round"}
+_MONOTONIC = {"+", "-", "*", "negative", "min", "max", "floor", "ceil", "round", "exp", "invlogit", "softplus", "sqrt"}
 _DEEPEST = 20
 
 
@@ -42,7 +42,7 @@ class Ranges:
 
     def _of_law(self, law: Law, scope: Scope) -> Range:
         if isinstance(law, Point):
-            return self._of_expression(law.value, scope)
+            return self.of_expression(law.value, scope)
         lowers, uppers = zip(*self._limits(law, scope), strict=True)
         return max(lowers), min(uppers)
 
@@ -54,11 +54,11 @@ class Ranges:
             tuple(given[end] if isinstance(end, str) else float(end) for end in (family.lower, family.upper))
         ]
         for ends in pairs + ([(law.lower or -np.inf, law.upper or np.inf)] if isinstance(law, Truncated) else []):
-            lower, upper = ((end, end) if isinstance(end, float) else self._of_expression(end, scope) for end in ends)
+            lower, upper = ((end, end) if isinstance(end, float) else self.of_expression(end, scope) for end in ends)
             yield lower[0], upper[1]
 
-    def _of_expression(self, expr: Expr, scope: Scope) -> Range:
-        if all(ref.node in self._plan.settled for ref in references(expr)):
+    def of_expression(self, expr: Expr, scope: Scope) -> Range:
+        if self._plan.is_known(expr):
             return _of(self._plan.known(expr, scope))
         match expr:
             case Ref(node) if self._plan.network.nodes[node].labels is None:
@@ -66,11 +66,13 @@ class Ranges:
             case LabelValue(labels=labels, dates=False):
                 return _of(self._plan.frame.labels_of(labels))
             case Cases(branches=branches):
-                return _widest(self._of_expression(branch, scope) for branch in branches)
+                return _widest(self.of_expression(branch, scope) for branch in branches)
             case Apply(function) if FUNCTIONS[function].is_condition:
                 return 0, 1
+            case Apply("/", (top, bottom)) if (under := self.of_expression(bottom, scope))[0] >= 0:
+                return _corners("*", self.of_expression(top, scope), _corners("/", (1, 1), under))
             case Apply(function, arguments) if function in _MONOTONIC:
-                first, *others = (self._of_expression(each, scope) for each in arguments)
+                first, *others = (self.of_expression(each, scope) for each in arguments)
                 return reduce(partial(_corners, function), others, first) if others else _corners(function, first)
         return _ANY
 
@@ -78,6 +80,7 @@ class Ranges:
 def _corners(function: str, *ranges: Range) -> Range:
     """Of a function that is monotonic in each argument."""
     values = FUNCTIONS[function](*np.meshgrid(*ranges))
+    values = np.where(np.isnan(values), 0, values) if function == "*" else values  # 0 times infinity.
     return _ANY if np.isnan(values).any() else _of(values)
 
 

@@ -1,7 +1,8 @@
 """The states over which a discrete latent node can be summed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -13,22 +14,29 @@ from hydedsl.network.laws import Choice, Point, base_draw, leaves
 from hydedsl.plan.planner import Plan
 from hydedsl.plan.ranges import Ranges
 
-WINDOW = 16
-_FEW = 4 * WINDOW
+WINDOWS = (32, 16, 8)
+_FEW, _MANY, _MOST_ENTRIES = 64, 5000, 50_000
 _JUMPING = {"%", "floor", "ceil", "round", "sign", "sin", "cos", "tan"}
 
 
 @dataclass(frozen=True)
 class States:
-    """`count` whole numbers from `least` on; or, if `moving`, so many around a position that the sampler moves."""
+    """`count` whole numbers from `least` on; or, if `moving`, so many around a position that the sampler moves.
+
+    A wide count `may_move` if the density changes gently with it.
+    """
 
     least: int
     count: int
     moving: bool = False
+    may_move: bool = False
+
+    def in_window(self, width: int) -> "States":
+        return replace(self, count=width, moving=True)
 
 
 def states_of(plan: Plan, pieces: Sequence[Piece], ranges: Ranges, ceiling: float | None) -> States | None:
-    """Of one node's latent pieces. Counts with a wide range get a window, if the density changes gently with them."""
+    """Of one node's latent pieces. With a `ceiling`, a wide count goes no higher, and gets no window."""
     node = pieces[0].node
     draws = [base_draw(leaf) for piece in pieces for leaf in leaves(piece.law) if not isinstance(leaf, Point)]
     if any(piece.event_axes for piece in pieces) or not all(d and FAMILIES[d.family].discrete for d in draws):
@@ -38,15 +46,18 @@ def states_of(plan: Plan, pieces: Sequence[Piece], ranges: Ranges, ceiling: floa
     if node.is_condition:
         return States(0, 2)
     least, most = ranges.of_pieces(pieces)
-    if not np.isfinite(least := np.ceil(least)) or not all(_is_whole(plan, piece) for piece in pieces):
+    if not np.isfinite(least := np.ceil(least)) or not all(has_whole_points(plan, piece) for piece in pieces):
         return None
     count = max(1, np.floor(most if ceiling is None or most - least < _FEW else min(most, ceiling)) - least + 1)
     if ceiling is None and count > _FEW and not _makes_jumps(plan, node.name):
-        return States(int(least), WINDOW, moving=True)
+        carriers = plan.computed_from([node.name])
+        cells = sum(prod(p.cells.shape) for p in (*pieces, *(p for p in plan.observed if p.parents & carriers)))
+        states = States(int(least), int(min(count, _MANY)), may_move=True)
+        return states if count <= _MANY and count * cells <= _MOST_ENTRIES else states.in_window(WINDOWS[0])
     return States(int(least), int(count)) if np.isfinite(count) else None
 
 
-def _is_whole(plan: Plan, piece: Piece) -> bool:
+def has_whole_points(plan: Plan, piece: Piece) -> bool:
     """Whether its point masses, if any, are known whole numbers or the node's own other cells."""
     points = [leaf.value for leaf in leaves(piece.law) if isinstance(leaf, Point)]
     others = [each for each in points if not (isinstance(each, Ref) and each.node == piece.node.name)]

@@ -17,12 +17,15 @@ from hydedsl.plan.planner import Plan
 from hydedsl.plan.ranges import Ranges
 from hydedsl.plan.runs import Runs, find_runs
 from hydedsl.plan.slabs import has_spike
-from hydedsl.plan.states import States, states_of
+from hydedsl.plan.states import WINDOWS, States, states_of
 
 # A gradient may take this many entries, or this many times those of one sweep of Gibbs steps.
 _ALWAYS_AFFORDABLE, _TIMES_A_SWEEP, _MOST_ENTRIES = 500_000, 50, 50_000_000
 _MOST_MEMBERS, _MOST_PLATES, _MOST_STEPS = 20, 200, 200
 _ROWS_WORTH_COMPARING = 16
+# Wider windows mix better, and are kept while a gradient takes no more entries than this.
+_ENTRIES_FOR_WIDTH = dict(zip(WINDOWS, (15_000, 60_000, np.inf), strict=True))
+_SHORT_CHAIN = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,11 @@ class Sums:
         return frozenset(rows.piece for rows in self.rows)
 
     @property
+    def entries(self) -> int:
+        """About how many a gradient takes."""
+        return sum(p.entries for p in (*self.schedule.plates, *(step.joined for step in self.schedule.steps)))
+
+    @property
     def moving(self) -> list[str]:
         return [name for name, states in self.states.items() if states.moving]
 
@@ -67,13 +75,22 @@ def summable(plan: Plan, most: Mapping[str, float] | None = None) -> dict[str, S
 
 
 def plan_sums(plan: Plan, states: Mapping[str, States]) -> Sums | None:
-    """Sums out as many of these nodes as is affordable."""
+    """Sums out as many of these nodes as is affordable. Wide counts get narrower windows before they are given up."""
     while states:
         try:
-            return _Summing(plan, states).run()
+            sums = _Summing(plan, states).run()
+            costly = {name for name in sums.moving if sums.entries > _ENTRIES_FOR_WIDTH[states[name].count]}
+            if not costly:
+                return sums
         except Entangled as failure:
-            states = {name: each for name, each in states.items() if name not in failure.names}
+            costly = set(failure.names)
+        states = {name: each for name in states if (each := _cheaper(states[name]) if name in costly else states[name])}
     return None
+
+
+def _cheaper(states: States) -> States | None:
+    narrower = [width for width in WINDOWS if width < states.count]
+    return states.in_window(narrower[0]) if states.may_move and narrower else None
 
 
 class _Summing:
@@ -108,7 +125,7 @@ class _Summing:
         widths = np.diff(links.indptr)
         if widths.max() > _MOST_MEMBERS:
             raise self._blame(links[[widths.argmax()]].indices)
-        if has_spike(piece) and piece in self._plan.latent:
+        if has_spike(self._plan, piece) and piece in self._plan.latent:
             raise Entangled(self._coupling.sources([piece]) or frozenset(self._names))
         prints = self._likeness.of_cells(piece) if len(widths) >= _ROWS_WORTH_COMPARING else None
         for width in np.unique(widths):
@@ -156,13 +173,13 @@ class _Summing:
         return Entangled(frozenset([self._names[share.argmax()]]))
 
     def _turns(self) -> np.ndarray:
-        """Odd steps before even ones, and so on, so that a chain halves in each round."""
+        """Odd steps first, and so on, so that a chain halves in each round. A short one goes from its ends."""
         turns, time = [], self._plan.network.time
         for name, ids in self._coupling.ids.items():
             axes = self._plan.network.nodes[name].axes
             places = np.arange(prod(ids.shape)).reshape(ids.shape)
             steps = 1 + (np.indices(ids.shape)[axes.index(time.name)] if time and time.name in axes else places)
-            turns.append(np.asarray(steps & -steps)[ids >= 0])
+            turns.append(np.asarray(steps & -steps if steps.max() > _SHORT_CHAIN else steps)[ids >= 0])
         return np.concatenate(turns)
 
 

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.pieces import Piece
+from hydedsl.network.expressions import Lag, Over, Reduce, Ref, references, walk
 from hydedsl.network.network import Node
 from hydedsl.plan.planner import Plan
 from hydedsl.plan.summing import Sums, plan_sums, summable
@@ -31,8 +32,7 @@ class Units:
 
 def find_units(plan: Plan, most: Mapping[str, float]) -> tuple[Sums | None, list[Units]]:
     """`most` bounds the counts that have no bound. Nodes that all rows share are not summed."""
-    nodes = plan.network.nodes
-    states = {name: each for name, each in summable(plan, most).items() if nodes[name].axes}
+    states = {name: each for name, each in summable(plan, most).items() if _has_rows(plan, name)}
     while sums := plan_sums(plan, states):
         shared = _with_latent_children(plan, sums)
         found = {} if shared else {own: _Linking(plan, sums, own, seen).units() for own, seen in _groups(plan, sums)}
@@ -52,6 +52,18 @@ def first_entries(cells: Cells) -> tuple:
 def at_places(array: np.ndarray, piece: Piece, places: np.ndarray) -> np.ndarray:
     """A node's array at some places of a piece's layout."""
     return np.broadcast_to(array[first_entries(piece.cells)], piece.cells.shape).reshape(-1)[places]
+
+
+def _has_rows(plan: Plan, name: str) -> bool:
+    """Whether a node has a dimension along which each cell that depends on it reads one label that the data gives."""
+    carriers, pooled = plan.computed_from([name]), set[str | None]()
+    for term in (term for piece in (*plan.needed, *plan.observed) for term in walk(piece.law)):
+        if isinstance(term, Ref) and term.node in carriers:
+            pairs = zip(plan.network.nodes[term.node].axes, term.indices, strict=True)
+            pooled.update(axis for axis, at in pairs if not at or isinstance(at, Lag) or not plan.is_known(at))
+        elif isinstance(term, Reduce | Over) and any(ref.node in carriers for ref in references(term)):
+            pooled.update(term.over if isinstance(term, Reduce) else [term.dimension])
+    return not pooled.issuperset(plan.network.nodes[name].axes)
 
 
 def _with_latent_children(plan: Plan, sums: Sums) -> set[str]:

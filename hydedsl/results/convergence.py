@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import chdtri
 
 from hydedsl.errors import ConvergenceWarning, listing
-from hydedsl.evaluate.pieces import by_node, cells_in
 from hydedsl.plan import Plan
+from hydedsl.plan.coupling import latent_masks
+from hydedsl.plan.helpers import owner_name
 from hydedsl.plan.passes import Passes
 from hydedsl.results.statistics import FEWEST_DRAWS, rhat_and_ess
 
@@ -27,7 +28,7 @@ _PACKAGE = (str(Path(__file__).parent.parent), str(Path(contextlib.__file__).wit
 def check_convergence(
     passes: Passes, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], interrupted: bool
 ) -> dict[str, Any]:
-    """Warns if the latent cells of these nodes have not converged. Gives the result's attributes."""
+    """Warns if these latent cells, by chain, draw and cell, have not converged. Gives the result's attributes."""
     plan = passes.plan
     if not draws:
         return {
@@ -36,24 +37,20 @@ def check_convergence(
             "verdict": "No chain was checked." if passes.sampled else "The draws are independent.",
         }
     chains, length = next(iter(draws.values())).shape[:2]
-    latent = by_node(plan.latent)
-    masks = {name: np.broadcast_to(cells_in(latent[name]), array.shape[2:]) for name, array in draws.items()}
-    columns = [
-        draws[n].reshape(chains, length, -1)[..., slice(None) if m.all() else m.ravel()] for n, m in masks.items()
-    ]
-    owners = np.repeat(list(masks), [column.shape[2] for column in columns])
-    rhat, ess = rhat_and_ess(np.concatenate(columns, axis=2))
+    masks = latent_masks(plan, list(draws))
+    owners = np.repeat(list(draws), [array.shape[2] for array in draws.values()])
+    rhat, ess = rhat_and_ess(np.concatenate(list(draws.values()), axis=2, dtype=float))
 
     def cell(column: Any) -> str:
         name = str(owners[column])
         return plan.frame.cell_name(
-            plan.network.nodes[name], np.argwhere(masks[name])[column - np.argmax(owners == name)]
+            plan.network.nodes[owner_name(name)], np.argwhere(masks[name])[column - np.argmax(owners == name)]
         )
 
     problems = [f"The run was interrupted, and kept {length:,} draws of each of {chains} chains."] * interrupted
     if length < FEWEST_DRAWS:
         problems.append("There are too few draws to tell whether the chains have converged.")
-    elif stuck := [name for name in masks if name not in plan.discrete and np.isnan(ess[owners == name]).all()]:
+    elif stuck := [name for name in masks if np.isnan(ess[owners == name]).all() and _should_move(passes, name)]:
         problems.append(f"The sampler never moved {listing(stuck)}.")
     if (apart := rhat > _chance_rhat(ess, chains, length)).any():
         worst = np.nanargmax(rhat)
@@ -79,6 +76,15 @@ def check_convergence(
     figures = f"R-hat is at most {np.fmax.reduce(rhat):.3f}, ESS at least {np.fmin.reduce(ess):,.0f}, and "
     good = f"The chains agree: {figures * bool(np.isfinite(ess).any())}{divergent or 'none'} of the draws diverged."
     return {"interrupted": int(interrupted), "converged": int(not problems), "verdict": "\n".join(problems) or good}
+
+
+def _should_move(passes: Passes, name: str) -> bool:
+    """A discrete node may be certain. But one that an observed rule ties up may only be stuck."""
+    plan = passes.plan
+    if name not in plan.discrete:
+        return any(piece.cells.event != (1,) for piece in plan.latent if piece.node.name == name)
+    carriers = plan.computed_from([name])
+    return name in passes.stepped and any(not piece.is_random and piece.parents & carriers for piece in plan.observed)
 
 
 def _has_labels(plan: Plan) -> bool:

@@ -18,7 +18,7 @@ from support import EXAMPLES, REFERENCE_MODE, assert_moments, on_grid
 import hydedsl
 from hydedsl import compile_and_sample
 from hydedsl.inference import memory
-from hydedsl.inference.mcmc import outputs, sampling
+from hydedsl.inference.mcmc import outputs, run
 from hydedsl.native import matrices
 from hydedsl.native.ir import Unsupported
 from hydedsl.results.statistics import rhat_and_ess
@@ -279,7 +279,7 @@ def test_ctrl_c_keeps_the_draws_so_far(method, monkeypatch):
         if done > 600:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(sampling, "progress_bar", lambda total, shown: nullcontext(interrupt))
+    monkeypatch.setattr(run, "progress_bar", lambda total, shown: nullcontext(interrupt))
     with pytest.warns(hydedsl.ConvergenceWarning, match="interrupted"):
         idata = compile_and_sample(MEAN, WEIGHTS, draws=5_000_000, tune=100, seed=1, method=method)
     assert idata.attrs["interrupted"] == 1

@@ -20,6 +20,7 @@ class Chains(Chain):
 
     interrupted: bool
     target_accept: float = np.nan
+    steps_a_draw: int = 1
 
 
 def collect(chains: Sequence[Chain], interrupted: bool) -> Chains:

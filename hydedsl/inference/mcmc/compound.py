@@ -12,15 +12,14 @@ from hydedsl.inference.mcmc.gibbs import Gibbs
 from hydedsl.inference.mcmc.progress import Report
 from hydedsl.inference.mcmc.start import Start
 from hydedsl.inference.mcmc.target import Target
+from hydedsl.inference.mcmc.thinning import steps_a_draw
 from hydedsl.inference.options import Options
-from hydedsl.results.statistics import rhat_and_ess
 
 TUNE = 1000
 PILOT_TUNE = 100
 
 _PILOT_DRAWS, _ACCEPT = 30, 0.9
 _REPORT_SECONDS = 0.1
-_WANTED_ESS, _USUAL_DRAWS, _MOST_SWEEPS = 1000, 4000, 25
 # Measuring the scales takes a gradient for each variable, which should cost no more than the rest of a sweep.
 _ALWAYS_MEASURED, _MEASURED_A_COLOUR = 30, 3
 
@@ -35,12 +34,19 @@ def pilot(target: Target, starts: np.ndarray, options: Options, rng: np.random.G
     return _Run(target, starts, options, rng, report).chains(PILOT_TUNE, _PILOT_DRAWS, target.size, may_thin=False)
 
 
+second_pilot = pilot
+
+
+def needs_second_pilot(target: Target, so_far: np.ndarray, options: Options, rng: np.random.Generator) -> bool:
+    """The run's own warm-up shows how well it mixes."""
+    return False
+
+
 def sample(
-    target: Target, so_far: np.ndarray, options: Options, tune: int, rng: np.random.Generator, report: Report
+    target: Target, so_far: Chains, options: Options, tune: int, rng: np.random.Generator, report: Report
 ) -> Chains:
-    """`so_far` has points by chain and draw, and each chain goes on from its last."""
-    chains = _Run(target, so_far[:, -1], options, rng, report).chains(tune, options.draws, target.stored_size)
-    return replace(chains, target_accept=options.target_accept or _ACCEPT)
+    """Each chain goes on from its last point `so_far`."""
+    return _Run(target, so_far.points[:, -1], options, rng, report).chains(tune, options.draws, target.stored_size)
 
 
 class _Run:
@@ -49,10 +55,10 @@ class _Run:
     def __init__(
         self, target: Target, starts: np.ndarray, options: Options, rng: np.random.Generator, report: Report
     ) -> None:
-        self._points, self._gibbs = starts.copy(), Gibbs(target, rng)
+        self._points, self._gibbs, self._accept = starts.copy(), Gibbs(target, rng), options.target_accept or _ACCEPT
         follows_states = target.smooth_size <= _ALWAYS_MEASURED + _MEASURED_A_COLOUR * self._gibbs.colours
         self._smooth = [
-            Conditional(target, point, options.target_accept or _ACCEPT, follows_states, own_rng)
+            Conditional(target, point, self._accept, follows_states, own_rng)
             for point, own_rng in zip(self._points, rng.spawn(len(starts)), strict=True)
             if target.smooth_size
         ]
@@ -61,7 +67,7 @@ class _Run:
     @np.errstate(all="ignore")  # A step that diverges has an infinite energy, and is counted as such.
     def chains(self, tune: int, draws: int, stored: int, may_thin: bool = True) -> Chains:
         warm = [points for step, (points, _) in enumerate(self._rounds(tune, 1, stored, True)) if step >= tune // 2]
-        sweeps = _sweeps_a_draw(np.array(warm), draws) if may_thin and warm else 1
+        sweeps = steps_a_draw(np.stack(warm, axis=1), draws) if may_thin and warm else 1
         rounds: list[_Round] = []
         try:
             rounds.extend(self._rounds(draws, sweeps, stored, False))
@@ -75,11 +81,11 @@ class _Run:
             )
             for chain in range(len(self._points))
         ]
-        return collect(chains, interrupted=len(rounds) < draws)
+        return replace(collect(chains, len(rounds) < draws), target_accept=self._accept, steps_a_draw=sweeps)
 
     def _rounds(self, count: int, sweeps: int, stored: int, is_tuning: bool) -> Iterator[_Round]:
         for _ in range(count):
-            stats = [{"sweeps": sweeps, "diverging": False} for _ in self._points]
+            stats = [{"diverging": False} for _ in self._points]
             for _ in range(sweeps):
                 for own, smooth in zip(stats, self._smooth, strict=False):
                     diverged = own["diverging"]
@@ -92,12 +98,3 @@ class _Run:
             if time.monotonic() > self._reported + _REPORT_SECONDS:
                 self._report(self._done, self._divergences)
                 self._reported = time.monotonic()
-
-
-def _sweeps_a_draw(warm: np.ndarray, draws: int) -> int:
-    """Enough for the draws to be worth their number, going by the second half of the warm-up."""
-    length, chains, _ = warm.shape
-    # More sweeps would not bring chains in different modes together.
-    centred = warm - np.median(warm, axis=0)
-    worth = np.fmin.reduce(rhat_and_ess(centred.swapaxes(0, 1))[1], initial=length * chains) / (length * chains)
-    return int(min(_MOST_SWEEPS, np.ceil(_WANTED_ESS / (worth * max(_USUAL_DRAWS, draws * chains)))))

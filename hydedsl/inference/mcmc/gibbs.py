@@ -13,7 +13,7 @@ from hydedsl.lowering.variables import Free
 from hydedsl.native.compiled import Compiled
 from hydedsl.native.stability import stabilised
 
-_WINDOW, _BLOCK_WINDOW, _BLOCK_STATES = 6, 4, 64
+_WINDOW, _BLOCK_WINDOW, _BLOCK_STATES = 6, 3, 81
 _MOST_LINKS = 10**7
 _FEW_CELLS = 100
 _LEARNING_RATE = 0.1

@@ -37,13 +37,17 @@ _STATS = {
 
 @dataclass(frozen=True)
 class Run:
-    """How to run chains, of whose points the first `stored` entries are kept. `settings` are nutpie's."""
+    """How to run chains, of whose points the first `stored` entries are kept. `settings` are nutpie's.
+
+    Each draw is the last of `thin` steps, and the warm-up is longer by the root of that.
+    """
 
     stored: int
     tune: int
     draws: int
     low_rank: bool
     settings: Mapping[str, Any]
+    thin: int = 1
 
     def chains(
         self, density: Density, starts: Sequence[np.ndarray], seeds: Sequence[int], cores: int, report: Report
@@ -73,24 +77,30 @@ class Run:
     ) -> Chain | None:
         if stop.is_set():
             return None
-        tune = max(self.tune, 1)  # nutpie cannot do without.
+        tune = max(round(self.tune * self.thin**0.5), 1)  # nutpie cannot do without.
         settings = (library.PyNutsSettings.LowRank if self.low_rank else library.PyNutsSettings.Diag)(seed)
-        settings.update({"num_chains": 1, "num_tune": tune, "num_draws": self.draws, **self.settings})
+        settings.update({"num_chains": 1, "num_tune": tune, "num_draws": self.draws * self.thin, **self.settings})
         sizes: dict[str, int] = {}
         variables = library.PyVariable.new_variables(["point"], ["float64"], [(self.stored,)], sizes, {})
         model = library.PyMcModel(*functions, variables, len(start), sizes, {}, lambda _: start, None)
 
         def note(chains: list[Any]) -> None:
-            progress[:] = chains[0].finished_draws, chains[0].divergences
+            done = chains[0].finished_draws
+            progress[:] = (
+                min(done, tune) * self.tune // tune + max(0, done - tune) // self.thin,
+                chains[0].divergences // self.thin,
+            )
 
         quiet, rate = library.ProgressType.none(), round(1000 * _POLL_SECONDS)
         sampler = library.PySampler.from_pymc(settings, 1, model, quiet, note, rate, library.PyStorage.arrow())
         _finish(sampler, stop)
         for batches in zip(*sampler.take_results().get_arrow_trace(), strict=True):
             draws, statistics = (pyarrow.record_batch(batch)[tune:] for batch in batches)
-            stats = {ours: statistics[theirs].to_numpy(zero_copy_only=False) for theirs, ours in _STATS.items()}
-            progress[:] = self.tune + len(draws), int(stats["diverging"].sum())
-            return Chain(draws["point"].flatten().to_numpy().reshape(-1, self.stored), stats)
+            kept = slice(self.thin - 1, None, self.thin)
+            stats = {ours: statistics[theirs].to_numpy(zero_copy_only=False)[kept] for theirs, ours in _STATS.items()}
+            points = np.ascontiguousarray(draws["point"].flatten().to_numpy().reshape(-1, self.stored)[kept])
+            progress[:] = self.tune + len(points), int(stats["diverging"].sum())
+            return Chain(points, stats)
         return None
 
 

@@ -1,6 +1,7 @@
-"""NUTS for a density whose variables are all continuous: a short pilot run, which is discarded, and the run."""
+"""NUTS for a density whose variables are all continuous: short pilot runs, which are discarded, and the run."""
 
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hydedsl.inference.mcmc.progress import Report
 from hydedsl.inference.mcmc.start import Start
 from hydedsl.inference.mcmc.stepsize import USUAL, target_accept
 from hydedsl.inference.mcmc.target import Target
+from hydedsl.inference.mcmc.thinning import steps_a_draw
 from hydedsl.inference.mcmc.units import climb, unusual_scales
 from hydedsl.inference.options import Options
 
@@ -18,11 +20,15 @@ TUNE = 300
 PILOT_TUNE = 70
 
 _PILOT_DRAWS, _PILOT_DEPTH = 15, 6
+_REHEARSAL_TUNE, _REHEARSAL_DRAWS, _FEWEST_TO_REHEARSE = 120, 150, 500
 # Learning correlations is nearly free for few variables, and out of reach for very many.
-_ALWAYS_LOW_RANK, _NEVER_LOW_RANK = 30, 20_000
+_ALWAYS_LOW_RANK, _LOW_RANK_IF_UNSEEN, _NEVER_LOW_RANK = 30, 300, 20_000
 _MOST_INFLATION = 10
 # With nutpie's own, weaker regularisation, a few hundred variables can give a matrix that stalls the chain.
 _LOW_RANK = {"mass_matrix_gamma": 0.01}
+# Thinning may bring a run to this many cells times gradients, some 20 seconds' worth, and this many numbers a chain.
+_MOST_WORK, _MOST_RECORDED, _OVERHEAD = 10**10, 2 * 10**7, 1000
+_ENOUGH = 0.5
 
 
 def first_points(target: Target, start: Start, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -35,18 +41,51 @@ def pilot(target: Target, starts: np.ndarray, options: Options, rng: np.random.G
     return _in_own_units(target, run, np.array([climb(target, point) for point in starts]), options, rng, report)
 
 
-def sample(
-    target: Target, so_far: np.ndarray, options: Options, tune: int, rng: np.random.Generator, report: Report
+def needs_second_pilot(target: Target, so_far: np.ndarray, options: Options, rng: np.random.Generator) -> bool:
+    """A density holds no surprises if it bends evenly, and its variables are few or nearly independent."""
+    points = so_far.reshape(-1, target.size)
+    is_tangled = target.size > _ALWAYS_LOW_RANK and _is_correlated(target, points)
+    return options.draws >= _FEWEST_TO_REHEARSE and (is_tangled or target_accept(target, points, rng) > USUAL)
+
+
+def second_pilot(
+    target: Target, starts: np.ndarray, options: Options, rng: np.random.Generator, report: Report
 ) -> Chains:
-    """`so_far` has points by chain and draw, and each chain goes on from its last."""
-    low_rank, accept, points = target.size <= _ALWAYS_LOW_RANK, options.target_accept, so_far.reshape(-1, target.size)
-    if so_far.shape[1] > 1:
-        low_rank = low_rank or (target.size <= _NEVER_LOW_RANK and _is_correlated(target, points))
-        accept = accept or target_accept(target, points, rng)
+    """Where the run is meant to converge, it is rehearsed, for long enough to show slow mixing and divergences."""
+    if options.draws < _FEWEST_TO_REHEARSE or target.size * _REHEARSAL_DRAWS > _MOST_RECORDED / 10:
+        return pilot(target, starts, options, rng, report)
+    low_rank = target.size <= _LOW_RANK_IF_UNSEEN
+    settings = {"target_accept": USUAL, "maxdepth": _PILOT_DEPTH + 1, **(_LOW_RANK if low_rank else {})}
+    return _in_own_units(
+        target, Run(target.size, _REHEARSAL_TUNE, _REHEARSAL_DRAWS, low_rank, settings), starts, options, rng, report
+    )
+
+
+def sample(
+    target: Target, so_far: Chains, options: Options, tune: int, rng: np.random.Generator, report: Report
+) -> Chains:
+    """Each chain goes on from its last point `so_far`."""
+    low_rank, accept, thin = target.size <= _ALWAYS_LOW_RANK, options.target_accept, 1
+    if so_far.stats:
+        points = so_far.points.reshape(-1, target.size)
+        low_rank = low_rank or (
+            target.size <= _NEVER_LOW_RANK and _is_correlated(target, points[:: 1 + len(points) // 100])
+        )
+        accept = accept or target_accept(target, points, rng, so_far.stats["diverging"].mean())
+    if so_far.points.shape[1] == _REHEARSAL_DRAWS:
+        thin = min(steps_a_draw(so_far.points, options.draws, _ENOUGH), _affordable(target, so_far, options))
     settings = {"target_accept": accept or USUAL, **(_LOW_RANK if low_rank else {})}
-    run = Run(target.stored_size, tune, options.draws, low_rank, settings)
-    chains = _in_own_units(target, run, so_far[:, -1], options, rng, report)
-    return replace(chains, target_accept=accept or USUAL)
+    run = Run(target.stored_size, tune, options.draws, low_rank, settings, thin)
+    chains = _in_own_units(target, run, so_far.points[:, -1], options, rng, report)
+    return replace(chains, target_accept=accept or USUAL, steps_a_draw=thin)
+
+
+def _affordable(target: Target, rehearsal: Chains, options: Options) -> int:
+    passes = target.lowered.passes
+    cells = sum(prod(p.cells.full_shape) for p in passes.plan.observed if p not in passes.regressions)
+    cells += sum(step.joined.entries for step in passes.sums.schedule.steps) * 5 if passes.sums else 0
+    work = (_OVERHEAD + cells + 10 * target.size) * rehearsal.stats["n_steps"].mean() * options.chains * options.draws
+    return max(1, int(min(_MOST_WORK / work, _MOST_RECORDED / (target.stored_size * options.draws))))
 
 
 def _in_own_units(

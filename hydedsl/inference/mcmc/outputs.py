@@ -1,6 +1,6 @@
 """Works out the nodes to be stored from a sampler's draws."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import networkx as nx
@@ -14,8 +14,10 @@ from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.options import Options
 from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
+from hydedsl.plan.coupling import latent_masks
 from hydedsl.results.convergence import warn_of_lost_draws
 
+REMEDY = "name the nodes that you need with `keep=`, or ask for fewer `draws`"
 _NUMBERS_AT_ONCE = 2**25
 
 
@@ -38,13 +40,11 @@ class Outputs:
         """How many numbers the result takes, with some room for working."""
         return 1.25 * options.chains * options.draws * sum(self.cells[name] for name in self.kept)
 
-    def draws(
-        self, target: Target | None, points: np.ndarray, also: Sequence[str], rng: np.random.Generator
-    ) -> dict[str, np.ndarray]:
-        """The kept nodes, and `also` these, by chain and draw. Others are held for a few draws at a time."""
-        plan, layout, stored = self._plan, points.shape[:2], list(dict.fromkeys([*self.kept, *also]))
+    def draws(self, target: Target | None, points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """The kept nodes, by chain and draw. Others are held for a few draws at a time."""
+        plan, layout, stored = self._plan, points.shape[:2], self.kept
         points = points.reshape(prod(layout), -1)
-        read = target.reader(list(dict.fromkeys([*also, *self.read]))) if target else None
+        read = target.reader(self.read) if target else None
         blocks = in_order([piece for piece in plan.afterwards if piece.node.name in self._computed], plan.known)
         size = max(1, _NUMBERS_AT_ONCE // max(1, sum(self.cells[name] for name in self._computed - set(stored))))
         choose, parts = AtRandom(plan.frame, rng, plan.lacks_inputs), []
@@ -59,3 +59,18 @@ class Outputs:
         warn_of_lost_draws(choose.lost)
         whole = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return {name: array.reshape((*layout, *array.shape[1:])) for name, array in zip(stored, whole, strict=True)}
+
+    def latent_cells(
+        self,
+        target: Target,
+        points: np.ndarray,
+        names: Sequence[str],
+        kept: Mapping[str, np.ndarray],
+        rng: np.random.Generator,
+    ) -> dict[str, np.ndarray]:
+        """These nodes' latent cells alone, by chain, draw and cell. One blank in a long series is one number a draw."""
+        masks, layout = latent_masks(self._plan, names), points.shape[:2]
+        others = [name for name in names if name not in kept]
+        read = target.reader(others, masks=masks)(points.reshape(prod(layout), -1), rng) if others else {}
+        picks = {name: slice(None) if name in read or mask.all() else mask.ravel() for name, mask in masks.items()}
+        return {name: {**kept, **read}[name].reshape(*layout, -1)[..., pick] for name, pick in picks.items()}

@@ -1,6 +1,6 @@
-"""Starting points for mixtures, from clusters in the data.
+"""Starting points for the modes that discrete nodes make: from clusters in the data, or from a shared node's states.
 
-From the priors alone, most chains end in a mode where one component covers two clusters and another covers none.
+From the priors alone, most chains of a mixture end where one component covers two clusters and another covers none.
 """
 
 import warnings
@@ -21,19 +21,27 @@ from hydedsl.network.laws import Ordered
 from hydedsl.plan import Plan
 from hydedsl.plan.coupling import Coupling, Entangled, latent_masks
 from hydedsl.plan.passes import Passes
+from hydedsl.plan.summing import summable
 
 _TRIES, _KEPT, _SAME = 12, 4, 0.95
+_SHARED_TRIES, _FEW_SHARED = 24, 3
 _FEWEST_CELLS, _MOST_FEATURES, _MOST_CLUSTERED = 10, 64, 2000
 
 
 class Seeds:
-    """It has nothing to offer unless some node labels rows and is never observed."""
+    """It has nothing to offer unless some node labels rows and is never observed, or has very few cells."""
 
     def __init__(self, target: Target) -> None:
         self._target, self._plan = target, target.lowered.passes.plan
         self._features = {name: found for name in self._plan.discrete if (found := _features(self._plan, name))}
-        self._as_written = target
-        if self._features and target.smooth_size:
+        masks = latent_masks(self._plan, list(states := summable(self._plan)))
+        self._shared = {
+            name: (masks[name], each)
+            for name, each in states.items()
+            if not each.may_move and masks[name].sum() <= _FEW_SHARED
+        }
+        self._as_written = None
+        if (self._features or self._shared) and target.smooth_size:
             # Given the labels, an order only gets in the way. Fits that break it are thrown out afterwards.
             loose = [replace(p, law=p.law.base) if isinstance(p.law, Ordered) else p for p in self._plan.needed]
             self._as_written = Target(lower(Passes(replace(self._plan, needed=loose))))
@@ -41,17 +49,26 @@ class Seeds:
 
     def points(self, start: Start, rng: np.random.Generator) -> list[np.ndarray]:
         """The highest few."""
-        if not self._features or not self._as_written.smooth_size:
+        if not self._as_written or not self._as_written.smooth_size:
             return []
         points = [start.given(values) for labels in self._labellings(rng) if (values := self._fitted(labels, rng))]
         heights = np.array(list(map(self._target.height, points)))
         return [points[place] for place in np.argsort(-heights)[:_KEPT] if heights[place] > -np.inf]
 
+    def _spread_states(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """By attempt and cell, states that cover each shared cell's evenly."""
+        spread = {}
+        for name, (mask, states) in self._shared.items():
+            evenly = states.least + np.linspace(0, states.count, _SHARED_TRIES, endpoint=False).astype(int)
+            spread[name] = np.where(mask, rng.permuted(np.add.outer(evenly, np.zeros(mask.shape)), axis=0), np.nan)
+        return spread
+
     def _labellings(self, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         """Different ones, with the clusters in rising order, falling, or any."""
         tried: list[np.ndarray] = []
-        for attempt in range(_TRIES):
-            values = {}
+        spread = self._spread_states(rng)
+        for attempt in range(_TRIES if self._features else _SHARED_TRIES):
+            values = {name: states[attempt] for name, states in spread.items()}
             for name, (mask, features, states) in self._features.items():
                 order = {1: np.arange(states)[::-1], 2: rng.permutation(states)}.get(attempt % 6, np.arange(states))
                 values[name] = np.full(mask.shape, np.nan)
@@ -63,6 +80,7 @@ class Seeds:
 
     def _fitted(self, labels: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The sampled nodes' best values given these labels, if they are possible."""
+        assert self._as_written
         target, lowered = self._as_written, self._as_written.lowered
         point = target.flatten(variable_values(lowered, guess(lowered.passes.plan, ForStart(rng), labels)))
         if target.height(point) == -np.inf:

@@ -5,17 +5,20 @@ sharply than usual, so the spread of the sharpest curvature foretells them.
 """
 
 import numpy as np
+from scipy.special import ndtri
 
 from hydedsl.inference.mcmc.target import Target
 
 USUAL = 0.8
 # The standard deviation of the log curvature from which each is chosen.
 _TARGETS = {0.0: USUAL, 0.25: 0.9, 0.38: 0.95, 0.8: 0.98}
+_AFTER_DIVERGENCES = {0.001: 0.9, 0.003: 0.95, 0.02: 0.98}
 _FEW, _POINTS, _ROUNDS, _STEP = 30, 40, 8, 1e-3
 
 
-def target_accept(target: Target, points: np.ndarray, rng: np.random.Generator) -> float:
-    points = rng.permutation(points)[:_POINTS]
+def target_accept(target: Target, points: np.ndarray, rng: np.random.Generator, divergent: float = 0) -> float:
+    """`divergent` is the share of the pilot's draws that diverged."""
+    points = rng.permutation(points)[: _POINTS * (4 if target.size <= _FEW // 2 else 1)]
     slopes = target.density(points)[0]
 
     def bent(moves: np.ndarray) -> np.ndarray:
@@ -35,8 +38,13 @@ def target_accept(target: Target, points: np.ndarray, rng: np.random.Generator) 
                 moves = bent(widths * moves / np.linalg.norm(moves, axis=1, keepdims=True)) * widths
             sharpest = np.linalg.norm(moves, axis=1)
         logs = np.log(sharpest)
-    spread = logs[np.isfinite(logs)].std() if np.isfinite(logs).any() else 0
-    return max(accept for least, accept in _TARGETS.items() if spread >= least)
+    logs = logs[np.isfinite(logs)] if np.isfinite(logs).any() else np.zeros(1)
+    # The upper tail is what counts, and may be longer than a Normal's.
+    spread = max(
+        logs.std(), (logs.max() - np.median(logs)) / ndtri(len(logs) / (len(logs) + 1)) if len(logs) > 1 else 0
+    )
+    signs = ((spread, _TARGETS), (divergent, _AFTER_DIVERGENCES))
+    return max(accept for sign, targets in signs for least, accept in targets.items() if sign >= least)
 
 
 def _beside_the_mean(curvatures: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.basic import SequentialGraphRewriter
 from pytensor.graph.traversal import ancestors
 
+from hydedsl.evaluate.cells import Cells
 from hydedsl.lowering.lower import Lowered
 from hydedsl.lowering.variables import Free
 from hydedsl.native.compiled import Compiled, Density
@@ -99,12 +100,19 @@ class Target:
     def _constrained(self) -> list[Any]:
         return self.model.replace_rvs_by_values([free.variable for free in self.lowered.free])
 
-    def reader(self, names: Sequence[str], whole: bool = False) -> Reader:
+    def reader(
+        self, names: Sequence[str], whole: bool = False, masks: Mapping[str, np.ndarray] | None = None
+    ) -> Reader:
         """A function that gives these nodes for rows of the stored part of the vector, or of the `whole`.
 
-        It draws the nodes that were summed out.
+        It draws the nodes that were summed out. With `masks`, it gives only those cells, in a row.
         """
         arrays = [self.lowered.values[name] for name in names]
+        if masks:
+            arrays = [
+                array if masks[n].all() else Cells.of(masks[n]).read(array)
+                for n, array in zip(names, arrays, strict=True)
+            ]
         outputs = self.model.replace_rvs_by_values(list(map(pt.as_tensor, arrays)))
         inputs, uniforms, random = (
             dict(list(self.inputs.items())[: None if whole else self._stored]),
@@ -116,7 +124,7 @@ class Target:
         compiled = Compiled(inputs, [[output] for output in outputs])
 
         def read(points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-            values = {name: self._room(name, len(points)) for name in names}
+            values = {n: self._room(n, (len(points), *shape_of(array))) for n, array in zip(names, arrays, strict=True)}
             size = max(1, _NUMBERS_AT_ONCE // (1 + points.shape[1] + random))
             for start in range(0, len(points) * bool(names), size):
                 rows = points[start : start + size]
@@ -127,9 +135,9 @@ class Target:
 
         return read
 
-    def _room(self, name: str, draws: int) -> np.ndarray:
+    def _room(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         """A label for each row and draw can be by far the largest thing in a result, and needs only half the bits."""
-        node, shape = self.lowered.passes.plan.network.nodes[name], (draws, *shape_of(self.lowered.values[name]))
+        node = self.lowered.passes.plan.network.nodes[name]
         is_narrow = (node.labels is not None or node.is_condition) and prod(shape) > _LONG
         return np.empty(shape, np.float32 if is_narrow else np.float64)
 

@@ -1,0 +1,20 @@
+"""How many steps of a chain make one draw."""
+
+import numpy as np
+
+from hydedsl.results.statistics import rhat_and_ess
+
+_WANTED_ESS, _USUAL_DRAWS, _MOST_STEPS = 1000, 4000, 25
+
+
+def steps_a_draw(so_far: np.ndarray, draws: int, enough: float = 1) -> int:
+    """So that the usual number of draws is worth a thousand, going by earlier points by chain and draw.
+
+    It is 1 if they would already be worth the share `enough` of that.
+    """
+    chains, length, _ = so_far.shape
+    # More steps would not bring chains in different modes together, but they would those that are only slow.
+    apart, centred = (rhat_and_ess(each)[1] for each in (so_far, so_far - np.median(so_far, axis=1, keepdims=True)))
+    worth = np.fmin.reduce(np.fmax(apart, centred / 3), initial=length * chains) / (length * chains)
+    steps = _WANTED_ESS / (worth * max(_USUAL_DRAWS, draws * chains))
+    return 1 if steps * enough <= 1 else int(min(_MOST_STEPS, np.ceil(steps)))
