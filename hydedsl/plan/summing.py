@@ -24,7 +24,7 @@ _ALWAYS_AFFORDABLE, _TIMES_A_SWEEP, _MOST_ENTRIES = 500_000, 50, 50_000_000
 _MOST_MEMBERS, _MOST_PLATES, _MOST_STEPS = 20, 200, 200
 _ROWS_WORTH_COMPARING = 16
 # Wider windows mix better, and are kept while a gradient takes no more entries than this.
-_ENTRIES_FOR_WIDTH = dict(zip(WINDOWS, (15_000, 60_000, np.inf), strict=True))
+_ENTRIES_FOR_WIDTH = dict(zip(WINDOWS, (5_000, 60_000, np.inf), strict=True))
 _SHORT_CHAIN = 12
 
 

@@ -21,11 +21,9 @@ PILOT_TUNE = 70
 
 _PILOT_DRAWS, _PILOT_DEPTH = 15, 6
 _REHEARSAL_TUNE, _REHEARSAL_DRAWS, _FEWEST_TO_REHEARSE = 120, 150, 500
-# Learning correlations is nearly free for few variables, and out of reach for very many.
-_ALWAYS_LOW_RANK, _LOW_RANK_IF_UNSEEN, _NEVER_LOW_RANK = 30, 300, 20_000
-_MOST_INFLATION = 10
-# With nutpie's own, weaker regularisation, a few hundred variables can give a matrix that stalls the chain.
-_LOW_RANK = {"mass_matrix_gamma": 0.01}
+# Learning correlations is cheap for few variables, and out of reach for very many.
+_FEW, _ALWAYS_LOW_RANK, _NEVER_LOW_RANK = 30, 150, 20_000
+_MOST_INFLATION = 6
 # Thinning may bring a run to this many cells times gradients, some 20 seconds' worth, and this many numbers a chain.
 _MOST_WORK, _MOST_RECORDED, _OVERHEAD = 10**10, 2 * 10**7, 1000
 _ENOUGH = 0.5
@@ -37,14 +35,14 @@ def first_points(target: Target, start: Start, count: int, rng: np.random.Genera
 
 
 def pilot(target: Target, starts: np.ndarray, options: Options, rng: np.random.Generator, report: Report) -> Chains:
-    run = Run(target.size, PILOT_TUNE, _PILOT_DRAWS, False, {"maxdepth": _PILOT_DEPTH})
+    run = _run(target.size, False, USUAL, maxdepth=_PILOT_DEPTH)
     return _in_own_units(target, run, np.array([climb(target, point) for point in starts]), options, rng, report)
 
 
 def needs_second_pilot(target: Target, so_far: np.ndarray, options: Options, rng: np.random.Generator) -> bool:
     """A density holds no surprises if it bends evenly, and its variables are few or nearly independent."""
     points = so_far.reshape(-1, target.size)
-    is_tangled = target.size > _ALWAYS_LOW_RANK and _is_correlated(target, points)
+    is_tangled = target.size > _FEW and _is_correlated(target, points)
     return options.draws >= _FEWEST_TO_REHEARSE and (is_tangled or target_accept(target, points, rng) > USUAL)
 
 
@@ -54,10 +52,9 @@ def second_pilot(
     """Where the run is meant to converge, it is rehearsed, for long enough to show slow mixing and divergences."""
     if options.draws < _FEWEST_TO_REHEARSE or target.size * _REHEARSAL_DRAWS > _MOST_RECORDED / 10:
         return pilot(target, starts, options, rng, report)
-    low_rank = target.size <= _LOW_RANK_IF_UNSEEN
-    settings = {"target_accept": USUAL, "maxdepth": _PILOT_DEPTH + 1, **(_LOW_RANK if low_rank else {})}
+    run = _run(target.size, target.size <= 2 * _ALWAYS_LOW_RANK, USUAL, maxdepth=_PILOT_DEPTH + 1)
     return _in_own_units(
-        target, Run(target.size, _REHEARSAL_TUNE, _REHEARSAL_DRAWS, low_rank, settings), starts, options, rng, report
+        target, replace(run, tune=_REHEARSAL_TUNE, draws=_REHEARSAL_DRAWS), starts, options, rng, report
     )
 
 
@@ -68,16 +65,20 @@ def sample(
     low_rank, accept, thin = target.size <= _ALWAYS_LOW_RANK, options.target_accept, 1
     if so_far.stats:
         points = so_far.points.reshape(-1, target.size)
-        low_rank = low_rank or (
-            target.size <= _NEVER_LOW_RANK and _is_correlated(target, points[:: 1 + len(points) // 100])
-        )
+        low_rank = low_rank or (target.size <= _NEVER_LOW_RANK and _is_correlated(target, points))
         accept = accept or target_accept(target, points, rng, so_far.stats["diverging"].mean())
     if so_far.points.shape[1] == _REHEARSAL_DRAWS:
         thin = min(steps_a_draw(so_far.points, options.draws, _ENOUGH), _affordable(target, so_far, options))
-    settings = {"target_accept": accept or USUAL, **(_LOW_RANK if low_rank else {})}
-    run = Run(target.stored_size, tune, options.draws, low_rank, settings, thin)
+    run = _run(target.size, low_rank, accept or USUAL)
+    run = replace(run, stored=target.stored_size, tune=tune, draws=options.draws, thin=thin)
     chains = _in_own_units(target, run, so_far.points[:, -1], options, rng, report)
     return replace(chains, target_accept=accept or USUAL, steps_a_draw=thin)
+
+
+def _run(size: int, low_rank: bool, accept: float, **more: int) -> Run:
+    # With weaker regularisation, a few hundred variables can give a matrix that stalls the chain.
+    regularisation = {"mass_matrix_gamma": 1e-4 if size <= _FEW else 1e-2} if low_rank else {}
+    return Run(size, PILOT_TUNE, _PILOT_DRAWS, low_rank, {"target_accept": accept, **regularisation, **more})
 
 
 def _affordable(target: Target, rehearsal: Chains, options: Options) -> int:
@@ -99,6 +100,7 @@ def _in_own_units(
 
 def _is_correlated(target: Target, points: np.ndarray) -> bool:
     """A variable's variance times that of its slope is 1 if it is independent of the rest, and more the less it is."""
+    points = points[:: 1 + len(points) // 100]
     inflation = points.var(axis=0) * target.density(points)[0].var(axis=0)
     return bool(inflation.max() > _MOST_INFLATION)
 
