@@ -4,7 +4,7 @@ With no data that is the non-centred form, and with much the centred one. The mi
 scale, so the funnel is gone at both ends. It is a change of variables whatever the data is taken to say.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -18,15 +18,7 @@ from hydedsl.evaluate.laws import Branch, Distribution
 from hydedsl.lowering.variables import Free, Slot
 from hydedsl.network.arrays import Array
 from hydedsl.network.distributions import FAMILIES
-from hydedsl.plan.hierarchy import LOCATION_AND_SCALE
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The children's log density is about `slope x - curvature x^2 / 2`. For a vector, `curvature` is a matrix."""
-
-    slope: np.ndarray
-    curvature: np.ndarray
+from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence
 
 
 class Level:

@@ -17,7 +17,7 @@ from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.laws import Branch, Distribution, certain_value, combined, harmless_where_idle, resolve
 from hydedsl.evaluate.order import Block, in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
-from hydedsl.lowering.centring import Evidence, Level
+from hydedsl.lowering.centring import Level
 from hydedsl.lowering.recursion import run_recursion
 from hydedsl.lowering.shortcuts import regression_density, tallied_density
 from hydedsl.lowering.sums import Summation
@@ -27,6 +27,7 @@ from hydedsl.network.distributions import FAMILIES, Shape
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Draw, Law
 from hydedsl.plan import Plan
+from hydedsl.plan.hierarchy import Evidence
 from hydedsl.plan.naming import Names
 from hydedsl.plan.passes import Passes
 from hydedsl.plan.slabs import has_spike

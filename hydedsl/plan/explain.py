@@ -80,7 +80,10 @@ def _sections(plan: Plan, passes: Passes) -> Iterator[tuple[str, Iterator[tuple[
     sampled = [p for p in plan.latent if p.node.name not in (*map(owner_name, passes.summed), *passes.conjugate)]
     yield "Sampled", _rows(plan, sampled, "a chain, as one density over all its steps")
     words = "non-centred where the data says little, and centred where it says much: a pilot run decides"
-    yield "Re-parameterised", ((owner_name(piece.node.name), words) for piece in passes.hierarchical)
+    yield (
+        "Re-parameterised",
+        ((owner_name(piece.node.name), words) for piece in (*passes.hierarchical, *passes.entangled)),
+    )
     yield (
         "Computed while sampling",
         _rows(plan, [p for p in plan.needed if not p.is_random], "a recursion, step by step"),

@@ -10,15 +10,17 @@ import numpy as np
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.plan.conjugacy import with_conjugates_apart
-from hydedsl.plan.hierarchy import hierarchical
+from hydedsl.plan.hierarchy import Evidence, hierarchical
 from hydedsl.plan.likeness import Likeness, folded
 from hydedsl.plan.linear import Linear
+from hydedsl.plan.noise import in_noise_form
 from hydedsl.plan.planner import Plan
 from hydedsl.plan.regression import Regression, regression_of
 from hydedsl.plan.slabs import with_slabs_apart
 from hydedsl.plan.summing import Sums, plan_sums, summable
 
 _ROWS_WORTH_SHRINKING = 50
+_CHEAP_ENTRIES = 20_000
 _MOST_GIBBS_CELLS_BESIDE_A_SUM = 64
 
 
@@ -35,6 +37,7 @@ class Passes:
     regressions: Mapping[Piece, Regression] = field(default_factory=dict)
     tallies: Mapping[Piece, Kinds] = field(default_factory=dict)
     hierarchical: list[Piece] = field(default_factory=list)
+    entangled: list[Piece] = field(default_factory=list)
 
     @property
     def summed(self) -> list[str]:
@@ -57,7 +60,20 @@ def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Pass
     # take observed pieces away. A sum takes whole pieces, and counts their like rows itself.
     plan = with_slabs_apart(plan)
     plan, conjugate = with_conjugates_apart(plan) if conjugacy else (plan, [])
-    plan, levels = hierarchical(plan)
+    return _for_the_sampler(plan, conjugate, sum_out)
+
+
+def with_noise_forms(passes: Passes, evidence: Mapping[Piece, Evidence]) -> Passes:
+    """Unless that would make the sums much more costly, since a cell's children then depend on its discrete parents."""
+    if not evidence:
+        return passes
+    changed = _for_the_sampler(in_noise_form(passes.plan, evidence), passes.conjugate, sum_out=True)
+    before, after = (each.sums.entries if each.sums else 0 for each in (passes, changed))
+    return changed if not changed.stepped and after <= 4 * before + _CHEAP_ENTRIES else passes
+
+
+def _for_the_sampler(plan: Plan, conjugate: list[str], sum_out: bool) -> Passes:
+    plan, levels, entangled = hierarchical(plan)
     sums = _sums(plan) if sum_out else None
     long = [
         piece
@@ -72,7 +88,7 @@ def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Pass
         if piece not in regressions and _repeats(_values(plan, piece))
         if (kinds := _repeats(likeness().of_cells(piece)))
     }
-    return Passes(plan, conjugate, sums, regressions, tallies, levels)
+    return Passes(plan, conjugate, sums, regressions, tallies, levels, entangled)
 
 
 def _sums(plan: Plan) -> Sums | None:

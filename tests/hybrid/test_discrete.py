@@ -117,3 +117,42 @@ def test_a_sum_of_counts_can_be_observed():
     draws = hydedsl.compile_and_sample("a ~ Poisson(30)\nb ~ Poisson(10)\nc = a + b", {"c": 60}, seed=1).posterior
     assert (draws["a"] + draws["b"] == 60).all()
     assert_moments(draws["a"], 45, (60 * 0.75 * 0.25) ** 0.5)
+
+
+@pytest.mark.parametrize("law", ["Poisson(z * 100)", "if z then Poisson(100) else 0"])
+def test_a_count_that_a_switch_turns_off(law):
+    draws = hydedsl.compile_and_sample(
+        f"z ~ Bernoulli(0.9)\nN ~ {law}\ny ~ Binomial(N, 0.02)", {"y": 0}, seed=1
+    ).posterior
+    assert float(draws["z"].mean()) == pytest.approx(0.9 / (0.9 + 0.1 * np.exp(2)), abs=0.03)
+    assert ((draws["N"] > 0) == draws["z"]).all()
+
+
+def test_a_wide_count_with_bounds_is_summed_in_full_if_that_is_cheap():
+    idata = hydedsl.compile_and_sample("d ~ DiscreteUniform(1, 100)\ny ~ Normal(abs(d - 20), 0.1)", {"y": 10}, seed=1)
+    assert idata.attrs["method"] == "direct"
+    assert_moments(idata.posterior["d"], 20, 10)
+
+
+def test_a_point_mass_between_the_counts():
+    source = "z ~ Bernoulli(0.5)\nn ~ if z then Poisson(3) else 0.5\ny ~ Normal(n, 0.1)"
+    assert (hydedsl.compile_and_sample(source, {"y": 0.5}, seed=1).posterior["n"] == 0.5).mean() > 0.99
+
+
+def test_an_index_past_the_end_rules_its_state_out():
+    source = "dim k = 3\nm[:k] = [5, 9, 20]\nz ~ DiscreteUniform(1, 3)\ny ~ Normal(m[z + 1], 1)"
+    assert (hydedsl.compile_and_sample(source, {"y": 1}, seed=1).posterior["z"] == 1).all()
+
+
+def test_counts_that_their_margins_tie_move_in_fours():
+    source = "dim a = 2\ndim b = 2\nn[a, b] ~ Poisson(3)\nr[a] = sum(n[a, b] for b)\nc[b] = sum(n[a, b] for a)"
+    draws = hydedsl.compile_and_sample(
+        source, {"r": [6, 4], "c": [5, 5]}, method="compound", tune=100, seed=1
+    ).posterior
+    assert_moments(draws["n"][..., 0, 0], stats.hypergeom.mean(10, 6, 5), stats.hypergeom.std(10, 6, 5))
+
+
+def test_counts_that_can_never_move_warn():
+    source = "a ~ Poisson(30)\nb ~ Poisson(30)\nc = 17 * a + 19 * b"
+    with pytest.warns(hydedsl.ConvergenceWarning, match="never moved"):
+        hydedsl.compile_and_sample(source, {"c": 1080}, method="compound", draws=50, tune=50, seed=1)

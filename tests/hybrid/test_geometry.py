@@ -9,8 +9,9 @@ from support import assert_moments, on_grid
 import hydedsl
 from hydedsl.inference.mcmc.geometry import carried_over
 from hydedsl.inference.mcmc.target import Target
-from hydedsl.lowering.centring import Evidence
 from hydedsl.lowering.lower import lower
+from hydedsl.plan.hierarchy import Evidence
+from hydedsl.plan.passes import Passes, with_noise_forms
 
 GROUPS = """
     dim i
@@ -59,9 +60,47 @@ def test_standardising_is_a_change_of_variables(line):
     evidence = Evidence(rng.normal(size=(3, 2)), roots @ roots.mT if piece.event_axes else rng.random((3, 2)))
     old, new = model.target, Target(lower(model.passes, {piece: evidence}))
     point = rng.normal(size=old.size)
-    moved = carried_over(old, new, point)
-    jacobian = [(carried_over(old, new, point + step) - moved) / 1e-6 for step in 1e-6 * np.eye(old.size)]
+    moved, *others = carried_over(old, new, point + 1e-6 * np.eye(1 + old.size, old.size, -1), rng)
+    jacobian = (others - moved) / 1e-6
     assert new.height(moved) + np.linalg.slogdet(jacobian)[1] == pytest.approx(old.height(point), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "x[first] ~ Normal(m, s)\nx[t] ~ StudentT(4, m * sin(x[t - 1]), tau=s)",
+        "x[first] ~ LogNormal(0, 1)\nhalf[t] = x[t] / 2\nx[t] ~ LogNormal(log(1 + half[t - 1]), var=s)",
+        "z[t] ~ Bernoulli(0.3)\nx[t] ~ Laplace(m * z[t], s + z[t])",
+    ],
+)
+def test_the_noise_form_is_a_change_of_variables(lines):
+    source = f"time t\nm ~ Normal(0, 1)\ns ~ Uniform(1, 2)\n{lines}\ny[t] ~ Normal(x[t], 1)"
+    rng, data = np.random.default_rng(0), {"y": np.ones(60)}
+    passes = Passed(source, data).passes
+    changed = with_noise_forms(passes, dict.fromkeys(passes.entangled, Evidence(rng.normal(size=60), rng.random(60))))
+    assert changed is not passes
+    # With nothing summed out, so that each state has its own change of variables.
+    old, new = (Target(lower(Passes(each.plan))) for each in (passes, changed))
+    point = np.r_[rng.normal(size=new.smooth_size), rng.integers(2, size=new.size - new.smooth_size)]
+    moved, *others = carried_over(new, old, point + 1e-6 * np.eye(1 + new.smooth_size, new.size, -1), rng)
+    stretch = np.linalg.slogdet((others - moved)[:, : old.smooth_size] / 1e-6)[1]
+    assert old.height(moved) + stretch == pytest.approx(new.height(point), abs=1e-3)
+
+
+def test_a_hierarchy_with_a_blank_switch():
+    source = """
+        dim i
+        tau ~ HalfCauchy(1)
+        on[i] ~ Bernoulli(0.5)
+        a[i] ~ Normal(on[i], tau)
+        y[i] ~ Normal(a[i], 1)
+    """
+    on, y = np.array([1, 0, 1, 0, 1, np.nan, np.nan]), np.array([1.5, -0.3, 0.2, 0.4, 1, 2, 0])
+    idata = hydedsl.compile_and_sample(source, {"on": on, "y": y}, seed=1)
+    logs = np.linspace(-14, 5, 4001)
+    each = [(on != 1 - state) * stats.norm.pdf(y, state, np.hypot(1, np.exp(logs))[:, None]) for state in (0, 1)]
+    density = stats.halfcauchy.logpdf(np.exp(logs)) + logs + np.log(sum(each)).sum(axis=1)
+    assert_moments(np.log(idata.posterior["tau"]), *on_grid(logs, density), slack=0.15)
 
 
 def test_nested_levels_with_little_between_them():
@@ -99,6 +138,39 @@ def test_the_step_size_is_cautious_only_where_the_density_bends_unevenly():
 def test_a_chain_in_a_mode_of_negligible_mass_is_started_again():
     source = "x ~ Normal(0, 10)\ny ~ Normal(x^2, 0.5)\nsign ~ Normal(x, 1.5)"
     assert (hydedsl.compile_and_sample(source, {"y": 25, "sign": 5}, chains=8, seed=1).posterior["x"] > 0).all()
+
+
+def test_a_mode_far_from_the_start_is_found_and_an_equal_one_warns():
+    source, near = "dim i\nm ~ Normal(0, 100)\ny[i] ~ StudentT(3, m, 1)", np.linspace(-1, 1, 10)
+    draws = hydedsl.compile_and_sample(source, {"y": np.r_[near, near + 30, near + 30]}, seed=1).posterior
+    assert float(draws["m"].mean()) == pytest.approx(30, abs=0.2)
+    with pytest.warns(hydedsl.ConvergenceWarning, match="several modes"):
+        hydedsl.compile_and_sample(source, {"y": np.r_[near, near + 30]}, seed=1)
+
+
+def test_a_chain_that_mixes_slowly_takes_several_steps_a_draw():
+    source = "a ~ Normal(0, 1)\nb ~ Normal(0, 1)\ny ~ Normal(a^2 + b^2, 0.03)"
+    idata = hydedsl.compile_and_sample(source, {"y": 4}, seed=1)
+    assert idata.attrs["steps_a_draw"] > 1 and idata.posterior.sizes["draw"] == idata.sample_stats.sizes["draw"] == 1000
+    assert_moments(idata.posterior["a"], 0, 2**0.5, slack=0.15)
+
+
+@pytest.mark.parametrize(
+    ("law", "hint"),
+    [
+        ("y[:k] ~ MvNormal(0, diag(s) @ R)", "both triangles"),
+        ("y[:k] ~ MvNormal(0, chol=diag(s) @ R)", "cholesky"),
+        ("y[:k] ~ Multinomial(3, s)", "sum"),
+    ],
+)
+def test_a_latent_vector_or_matrix_that_never_has_its_form_is_a_mistake(law, hint):
+    with pytest.raises(hydedsl.ModelError, match=hint):
+        hydedsl.compile_and_sample(f"dim k = 2\ns[:k] ~ HalfNormal(1)\nR[:k, :k] ~ LKJCorr(1)\n{law}", {"y": [1, 2]})
+
+
+def test_a_wishart_with_a_latent_scale():
+    source = "dim k = 2\ns ~ Gamma(20, 20)\nT[:k, :k] ~ Wishart(5, s * [[1, 0], [0, 1]])\ny ~ Normal(0 * T[1, 1], 1)"
+    assert_moments(hydedsl.compile_and_sample(source, {"y": 0}, seed=1).posterior["T"][..., 0, 0], 5, 11.75**0.5)
 
 
 MIXTURE = """

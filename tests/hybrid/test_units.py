@@ -96,3 +96,35 @@ def test_families_are_numbered():
     p, found = scored(source, {"i": [1, 2, 3, 4], "kin": [2, 1, 4, 3], "y": y})
     pairs = sum(stats.binom.pmf(n, 2, p) * stats.norm.pdf(y, n).reshape(2, 2).prod(axis=1) for n in range(3))
     assert found["y"].values == pytest.approx(np.log(pairs))
+
+
+def test_a_prior_that_reads_a_computed_node_and_a_posterior_without_the_labels():
+    model = hydedsl.parse(
+        WIDE.replace("Bernoulli(0.6)", "Bernoulli(psi)\npsi = 0.6 + 0 * p") + "Bernoulli(z[site] * p)"
+    )
+    for keep in (None, "p"):
+        fit = model.sample({"y": SEEN}, draws=6, tune=10, chains=2, seed=1, keep=keep)
+        found = model.log_likelihood({"y": SEEN}, fit).log_likelihood["y"]
+        assert found.values == pytest.approx(occupancy(fit.posterior["p"].values[..., None], SEEN))
+
+
+def test_a_vector_with_a_blank_entry():
+    source = "dim i\ndim d = 2\np ~ Beta(2, 2)\nz[i] ~ Bernoulli(p)\ny[i, :d] ~ MvNormal([z[i], 0], [[1, 0], [0, 1]])"
+    assert np.isfinite(scored(source, {"y": [[1, 2], [0.5, None]]})[1]["y"]).all()
+
+
+def test_a_ceiling_rises_as_far_as_a_new_reading_needs():
+    source, n = "dim i\np ~ Beta(2, 2)\nN[i] ~ Poisson(5 * p)\ny[i] ~ Normal(N[i], 1)", np.arange(200)
+    p, found = scored(source, {"y": [2, 3]}, {"y": [80]})
+    assert found["y"].values[..., 0] == pytest.approx(np.log(stats.poisson.pmf(n, 5 * p) @ stats.norm.pdf(80, n)))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "z[first] = 1\nz[i] ~ Bernoulli(if z[i - 1] then p else 0.5)\ny[i] ~ Normal(z[i], 1)",
+        "dim j = 1\non[j] ~ Bernoulli(p)\ny[i] ~ Normal(sum(on), 1)",
+    ],
+)
+def test_what_all_rows_share_leaves_them_apart(lines):
+    assert scored(f"time i\np ~ Beta(2, 2)\n{lines}", {"y": np.zeros(9)})[1]["y"].sizes["i"] == 9

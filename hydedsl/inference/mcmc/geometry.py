@@ -1,6 +1,7 @@
 """Measures how much the data says about each hierarchical cell, from a pilot run of the centred model."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -8,16 +9,14 @@ import pytensor.tensor as pt
 
 from hydedsl.evaluate.cells import broadcast
 from hydedsl.evaluate.pieces import Piece
+from hydedsl.inference.mcmc.evidence import POINTS, is_dominant, measured
 from hydedsl.inference.mcmc.target import Target
-from hydedsl.lowering.centring import Evidence
+from hydedsl.lowering.guess import variable_values
 from hydedsl.native.compiled import Compiled
-from hydedsl.native.interpret import interpret
 from hydedsl.network.network import reachable
+from hydedsl.plan.hierarchy import Evidence
 
-_POINTS, _NUMBERS_AT_ONCE = 24, 2**22
-_SHORT, _LONGEST_BLOCK, _ALIKE = 3, 8, 5
-# A piece stays centred if the data's precision is this many times the prior's in every cell.
-_DOMINANT = 25
+_NUMBERS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class Geometry:
         """For the pieces that should not stay centred."""
         spread = points.std(axis=0)
         count = min(
-            _POINTS, max(4, _NUMBERS_AT_ONCE // sum((p.span.stop - p.span.start) * p.width for p in self._probed))
+            POINTS, max(4, _NUMBERS_AT_ONCE // sum((p.span.stop - p.span.start) * p.width for p in self._probed))
         )
         points, order = rng.permutation(points)[:count], self._target.lowered.passes.hierarchical
         curvatures: dict[_Probed, np.ndarray] = {}
@@ -57,50 +56,23 @@ class Geometry:
             for probed in sorted(self._probed, key=lambda each: -order.index(each.piece)):
                 below = reachable(self._target.lowered.passes.plan.network.graph, [probed.piece.node.name])
                 lower = {each: curvature for each, curvature in curvatures.items() if each.piece.node.name in below}
-                slope, curvatures[probed] = self._measure(probed, points, spread, lower, rng)
-                if not self._is_dominant(probed, points, curvatures[probed]):
-                    shape, matrices = _shapes(probed.piece)
-                    if len(curvatures[probed]) == 1:
-                        matrices = (*[1] * len(probed.piece.cells.shape), *probed.piece.cells.event * 2)
-                    found[probed.piece] = Evidence(slope.reshape(shape), curvatures[probed].reshape(matrices))
+                here = probed.grouped(points[:, probed.span])
+                slopes_at = partial(self._childrens_slopes, probed, points, lower)
+                slope, curvature = astuple(measured(slopes_at, here, probed.grouped(spread[None, probed.span]), rng))
+                curvatures[probed], cells = curvature, probed.piece.cells
+                if not is_dominant(self._scale(probed, points), curvature):
+                    groups = cells.shape if len(curvature) > 1 else (1,) * len(cells.shape)
+                    found[probed.piece] = Evidence(
+                        slope.reshape(cells.full_shape), curvature.reshape(groups + cells.event * 2)
+                    )
         return found
 
-    def _measure(
-        self,
-        probed: _Probed,
-        points: np.ndarray,
-        spread: np.ndarray,
-        lower: dict[_Probed, np.ndarray],
-        rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """By differences of the children's slopes. All groups move at once, and random signs part their effects."""
-        here, width = probed.grouped(points[:, probed.span]), probed.width
-        slopes = self._childrens_slopes(probed, points, lower)
-        steps = rng.choice([-0.5, 0.5], here.shape) * probed.grouped(spread[None, probed.span] + 1e-9)
-
-        def response(entries: np.ndarray) -> np.ndarray:
-            moved = points.copy()
-            moved[:, probed.span] += (steps * entries).reshape(len(points), -1)
-            return slopes - self._childrens_slopes(probed, moved, lower)
-
-        if width <= _LONGEST_BLOCK:
-            ratios = np.stack([response(entry) / steps[..., [at]] for at, entry in enumerate(np.eye(width))], axis=-1)
-            curvature, own = _mean(ratios), np.diagonal(ratios, axis1=-2, axis2=-1)
-        else:
-            own = response(np.ones(width)) / steps
-            curvature = _mean(own)[..., None] * np.eye(width)
-        # Where groups share their children, the others' effects can hide a group's own.
-        lacking = (np.sqrt(_mean(own**2)) / 4 - np.diagonal(curvature, axis1=-2, axis2=-1)).clip(0)
-        sizes, axes = np.linalg.eigh((curvature + curvature.mT) / 2 + lacking[..., None] * np.eye(width))
-        curvature = (axes * sizes.clip(0)[..., None, :]) @ axes.mT
-        totals = np.trace(curvature, axis1=-2, axis2=-1)
-        if width > _SHORT and totals.max() < _ALIKE * totals.min():
-            curvature = curvature.mean(axis=0, keepdims=True)  # One matrix to factor, instead of one for each group.
-        return _mean(slopes + np.matvec(curvature, here)), curvature
-
-    def _childrens_slopes(self, probed: _Probed, points: np.ndarray, lower: dict[_Probed, np.ndarray]) -> np.ndarray:
-        """The levels below first give way, as they will once they are standardised too."""
+    def _childrens_slopes(
+        self, probed: _Probed, points: np.ndarray, lower: dict[_Probed, np.ndarray], values: np.ndarray
+    ) -> np.ndarray:
+        """With the piece at these values. The levels below first give way, as they will once standardised."""
         points = points.copy()
+        points[:, probed.span] = values.reshape(len(points), -1)
         for each, curvature in lower.items():
             scale = self._scale(each, points)
             pull = np.matvec(scale.mT, each.grouped(self._target.density(points)[0][:, each.span]))
@@ -113,25 +85,16 @@ class Geometry:
         rows = self._priors(points)[2 * self._probed.index(probed) + 1]
         return np.nan_to_num(rows.reshape(len(points), -1, probed.width, probed.width))
 
-    def _is_dominant(self, probed: _Probed, points: np.ndarray, curvature: np.ndarray) -> bool:
-        scale = self._scale(probed, points)
-        return bool(np.linalg.eigvalsh(scale.mT @ curvature @ scale).min() >= _DOMINANT)
 
-
-def carried_over(old: Target, new: Target, point: np.ndarray) -> np.ndarray:
-    """The point of `new` at which the nodes are as they are at this one of `old`."""
-    values: dict = {}
-    for before, after, value in zip(old.lowered.free, new.lowered.free, old.variables_at(point), strict=True):
-        is_same = before.variable.name == after.variable.name
-        values[after.variable] = value if is_same else interpret([after.from_value(pt.as_tensor(value))], values)[0]
-    return new.flatten(values)
+def carried_over(old: Target, new: Target, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The points of `new` at which the nodes are as at these of `old`. Noise that only `new` has is drawn."""
+    known, nodes = new.lowered.passes.plan.known, {free.piece.node.name: free.piece for free in new.free}
+    values = old.reader([name for name in nodes if name in old.lowered.values], whole=True)(points, rng)
+    values |= {n: rng.normal(size=(len(points), *piece.mask.shape)) for n, piece in nodes.items() if n not in values}
+    cases = (known.given({name: rows[place] for name, rows in values.items()}) for place in range(len(points)))
+    return np.array([new.flatten(variable_values(new.lowered, case)) for case in cases])
 
 
 def _shapes(piece: Piece) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Of a piece's values, and of their scales."""
     return piece.cells.full_shape, (*piece.cells.full_shape, *piece.cells.event)
-
-
-def _mean(by_point: np.ndarray) -> np.ndarray:
-    finite = np.isfinite(by_point)
-    return np.where(finite, by_point, 0).sum(axis=0) / finite.sum(axis=0).clip(1)

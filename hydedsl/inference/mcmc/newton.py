@@ -7,11 +7,11 @@ from hydedsl.inference.mcmc.target import Target
 _FEW, _MOST_STEPS, _RUNGS, _CLOSE = 30, 100, 40, 0.1
 
 
-def peak_near(target: Target, point: np.ndarray) -> np.ndarray:
-    """Over the continuous variables. If they are many, each node's move together along their slope."""
-    size, height, last = target.smooth_size, target.height(point), np.zeros(target.size)
-    spans = [slice(at, at + 1) for at in range(size)] if size <= _FEW else [s for s in target.spans if s.stop <= size]
-    for _ in range(_MOST_STEPS):
+def peak_near(target: Target, point: np.ndarray, spans: list[slice]) -> np.ndarray:
+    """Over these continuous variables. If they are many, each node's move together along their slope."""
+    size, height, last = sum(span.stop - span.start for span in spans), target.height(point), np.zeros(target.size)
+    spans = [slice(at, at + 1) for span in spans for at in range(span.start, span.stop)] if size <= _FEW else spans
+    for _ in range(_MOST_STEPS if size else 0):
         slope = target.density(point)[0]
         moves = np.zeros((len(spans), target.size))
         for move, span in zip(moves, spans, strict=True):

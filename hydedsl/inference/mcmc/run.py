@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hydedsl.inference.mcmc.chains import Chains
+from hydedsl.inference.mcmc.children import entangled_evidence
 from hydedsl.inference.mcmc.geometry import Geometry, carried_over
 from hydedsl.inference.mcmc.modes import good_chains
 from hydedsl.inference.mcmc.outputs import REMEDY, Outputs
@@ -20,7 +21,7 @@ from hydedsl.inference.memory import fits, require_room
 from hydedsl.inference.options import Options
 from hydedsl.lowering.lower import Lowered, lower
 from hydedsl.plan.helpers import owner_name
-from hydedsl.plan.passes import Passes
+from hydedsl.plan.passes import Passes, with_noise_forms
 
 _SCOUTS = 8
 
@@ -89,16 +90,21 @@ class Run:
 
     def _standardise(self, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Changes the target if some hierarchy gains by it, and gives the starts as the target has them."""
-        centred = self.target
-        if not centred.lowered.levels or not (evidence := Geometry(centred).evidence(points, self._rng)):
+        centred, rng, passes = self.target, self._rng, self._passes
+        evidence = Geometry(centred).evidence(points, rng) if centred.lowered.levels else {}
+        entangled = entangled_evidence(centred, points, rng) if passes.entangled and not passes.stepped else {}
+        if (passes := with_noise_forms(passes, entangled)) is self._passes:
+            entangled = {}
+        if not evidence and not entangled:
             return starts
-        self._aim_at(lower(self._passes, evidence))
-        moved = np.array([carried_over(centred, self.target, point) for point in starts])
-        if not all(self.target.height(point) > -np.inf for point in moved):
+        self._aim_at(lower(passes, evidence))
+        moved = carried_over(centred, self.target, starts, rng)
+        if not (possible := [point for point in moved if self.target.height(point) > -np.inf]):
             self.target = centred
             return starts
-        self._standardised = list(dict.fromkeys(owner_name(piece.node.name) for piece in reversed(evidence)))
-        return moved
+        changed = {owner_name(piece.node.name) for piece in (*evidence, *entangled)}
+        self._standardised = [name for name in passes.plan.network.nodes if name in changed]
+        return np.resize(possible, moved.shape)
 
     def _aim_at(self, lowered: Lowered) -> None:
         options, outputs = self._options, self._outputs

@@ -17,10 +17,13 @@ from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.guess import guess, variable_values
 from hydedsl.lowering.lower import lower
 from hydedsl.native.interpret import interpret
-from hydedsl.network.laws import Ordered
+from hydedsl.network.expressions import references
+from hydedsl.network.laws import Ordered, base_draw, leaves
+from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
 from hydedsl.plan.coupling import Coupling, Entangled, latent_masks
 from hydedsl.plan.passes import Passes
+from hydedsl.plan.planner import is_discrete
 from hydedsl.plan.summing import summable
 
 _TRIES, _KEPT, _SAME = 12, 4, 0.95
@@ -40,7 +43,7 @@ class Seeds:
             for name, each in states.items()
             if not each.may_move and masks[name].sum() <= _FEW_SHARED
         }
-        self._as_written = None
+        self._as_written, self._held = None, _shapers(self._plan)
         if (self._features or self._shared) and target.smooth_size:
             # Given the labels, an order only gets in the way. Fits that break it are thrown out afterwards.
             loose = [replace(p, law=p.law.base) if isinstance(p.law, Ordered) else p for p in self._plan.needed]
@@ -85,9 +88,23 @@ class Seeds:
         point = target.flatten(variable_values(lowered, guess(lowered.passes.plan, ForStart(rng), labels)))
         if target.height(point) == -np.inf:
             return {}
-        values = zip(lowered.free, target.variables_at(peak_near(target, point)), strict=True)
+        pairs = zip(target.free, target.spans, strict=True)
+        spans = [span for free, span in pairs if not free.is_discrete and free.piece.node.name not in self._held]
+        point = peak_near(target, point, spans)
+        # NUTS cannot start where a slope is exactly 0.
+        point[: target.smooth_size] += rng.normal(0, 1e-9, target.smooth_size) * (
+            abs(point[: target.smooth_size]) + 1e-9
+        )
+        values = zip(lowered.free, target.variables_at(point), strict=True)
         nodes = {free.piece.node.name: lowered.values[free.piece.node.name] for free in lowered.free}
         return dict(zip(nodes, interpret(list(nodes.values()), {f.variable: v for f, v in values}), strict=True))
+
+
+def _shapers(plan: Plan) -> set[str]:
+    """The nodes that set the spread of continuous latent ones. Let loose, they would shrink to the neck of a funnel."""
+    draws = [base_draw(leaf) for piece in plan.latent if not is_discrete(piece) for leaf in leaves(piece.law)]
+    spreads = [expr for draw in draws if draw for name, expr in draw.parameters if name != "mu"]
+    return reachable(plan.network.graph.reverse(copy=False), {ref.node for each in spreads for ref in references(each)})
 
 
 def _features(plan: Plan, name: str) -> tuple[np.ndarray, np.ndarray, int] | None:

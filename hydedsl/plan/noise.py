@@ -1,0 +1,61 @@
+"""Writes a node as a function of noise, where its cells cannot be standardised one by one after their parents.
+
+That is so in a chain, and where a cell's law depends on one that is summed out. The change of variables is that of
+`lowering/centring`, as lines of the model: a recursion, or a value for each state.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.network.expressions import Apply, Constant, Expr
+from hydedsl.network.laws import Draw, Point
+from hydedsl.network.network import Node
+from hydedsl.plan.helpers import helper_node, same_cell, with_helpers
+from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence
+from hydedsl.plan.planner import Plan
+
+
+def _of(function: str, *arguments: Expr | float) -> Expr:
+    return Apply(function, tuple(Constant(float(a)) if isinstance(a, int | float) else a for a in arguments))
+
+
+_AS_SIGMA = {
+    "var": lambda var: _of("sqrt", var),
+    "tau": lambda tau: _of("/", 1, _of("sqrt", tau)),
+    "log_tau": lambda log_tau: _of("exp", _of("*", -0.5, log_tau)),
+}
+
+
+def in_noise_form(plan: Plan, evidence: Mapping[Piece, Evidence]) -> Plan:
+    """The evidence is over each piece's whole node."""
+    helpers: dict[Node, np.ndarray] = {}
+    lines: dict[Piece, list[Piece]] = {}
+    for piece, found in evidence.items():
+        noise, slope, curvature = (helper_node(piece.node, what) for what in ("noise", "slope", "curvature"))
+        helpers |= {noise: np.full(piece.mask.shape, np.nan), slope: found.slope, curvature: found.curvature}
+        assert isinstance(piece.law, Draw)
+        law, value = _rewritten(piece.law, *(same_cell(piece, node) for node in (noise, slope, curvature)))
+        lines[piece] = [replace(piece, node=noise, law=law), replace(piece, law=Point(value, span=law.span))]
+    needed = [part for piece in plan.needed for part in lines.get(piece, [piece])]
+    return replace(with_helpers(plan, helpers), needed=needed)
+
+
+def _rewritten(law: Draw, noise: Expr, slope: Expr, curvature: Expr) -> tuple[Draw, Expr]:
+    """The noise's law, and the cell's value."""
+    given = {
+        ("sigma" if name in _AS_SIGMA else name): _AS_SIGMA[name](e) if name in _AS_SIGMA else e
+        for name, e in law.parameters
+    }
+    where, spread = LOCATION_AND_SCALE[law.family]
+    location, scale = given[where], given[spread]
+    root = _of("sqrt", _of("+", 1, _of("*", scale, scale, curvature)))
+    pull = _of("/", _of("*", scale, _of("-", slope, _of("*", curvature, location))), root)
+    value = _of("+", location, _of("*", _of("/", scale, root), _of("+", pull, noise)))
+    # The sign keeps a scale below 0 invalid.
+    given |= {where: _of("negative", pull), spread: _of("*", root, _of("sign", scale))}
+    is_log = law.family == "LogNormal"
+    own = replace(law, family="Normal" if is_log else law.family, parameters=tuple(given.items()))
+    return own, _of("exp", value) if is_log else value
