@@ -3,17 +3,21 @@
 numba takes seconds for a kernel, once after installing, and 0.3 s in each process. A small question need not wait.
 """
 
+import sys
 import threading
 import time
 import zlib
 from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 _MOST_WORK_IN_PYTHON = 20_000
 _MOST_SECONDS_IN_PYTHON = 0.1
+_KERNELS = ("hydedsl.elimination", "hydedsl.kernels")
 
 _unregistered: list[Callable] = []
 _lock = threading.Lock()
@@ -45,22 +49,51 @@ class Kernel:
         return result
 
     def compile(self) -> Callable:
+        import numba
+
+        self.compiled = self._cached(self.function, partial(numba.njit, nogil=True))
+        return self.compiled
+
+    @property
+    def address(self) -> int:
+        """For a `jitable` kernel of settings, inputs and results: a C function like those of `native.routines`."""
+        return self._c_function.address
+
+    @cached_property
+    def _c_function(self) -> Any:
+        import numba
+
+        # numba keys its cache by the pickle of what `entry` closes over. A named function's never changes.
+        function = self.function
+
+        def entry(split: int, end: int, room: int, out: Any, _a: int, _b: int, given: Any, _c: int, _d: int) -> None:
+            inputs = numba.carray(given, (end,))
+            function(inputs[:split], inputs[split:], numba.carray(out, (room,)))
+
+        matrix = "CPointer(float64), int64, int64"
+        return self._cached(entry, partial(numba.cfunc, f"void(int64, int64, int64, {matrix}, {matrix})"))
+
+    def _cached(self, function: Callable, decorator: Callable) -> Any:
         import numba.extending
 
         with _lock:
             while _unregistered:
                 numba.extending.register_jitable(error_model="numpy")(_unregistered.pop())
             # numba's cache only notices a change in the kernel's own file, so the name carries those of the others.
-            self.function.__qualname__ = f"{self.function.__name__}_{_fingerprint()}"
+            function = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+            function.__qualname__ = f"{self.function.__name__}_{function.__name__}_{_fingerprint(self.function)}"
             try:
-                self.compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(self.function)
+                return decorator(cache=True, error_model="numpy")(function)
             except RuntimeError:  # There is no folder that numba may write to.
-                self.compiled = numba.njit(nogil=True, error_model="numpy")(self.function)
-        return self.compiled
+                return decorator(error_model="numpy")(function)
 
 
-def _fingerprint() -> str:
-    sources = sorted(
-        path for folder in ("elimination", "kernels") for path in Path(__file__).parent.glob(f"{folder}/*.py")
-    )
+def _fingerprint(kernel: Callable) -> str:
+    """Of the kernels' modules that it can reach through its imports."""
+    modules, pending = set(), [kernel.__module__]
+    while pending:
+        if (name := pending.pop()) not in modules and (name == kernel.__module__ or name.startswith(_KERNELS)):
+            modules.add(name)
+            pending += [getattr(each, "__module__", None) or "" for each in vars(sys.modules[name]).values()]
+    sources = [Path(str(sys.modules[name].__file__)) for name in sorted(modules)]
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"

@@ -31,7 +31,7 @@ def local_terms(lowered: Lowered, discrete: Sequence[Free]) -> tuple[list[Array]
         factors = list(coupling.factors())
     except Entangled:
         return None
-    if passes.sums and any(factor.piece in passes.sums.pieces for factor in factors):
+    if any(factor.piece in passes.taken for factor in factors):
         return None
     evaluator, terms = lowered_evaluator(passes.plan).given(lowered.values), []
     for piece in (factor.piece for factor in factors):

@@ -1,6 +1,6 @@
 """Builds the PyMC model, a block of cells at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -17,7 +17,9 @@ from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.laws import Branch, Distribution, certain_value, combined, harmless_where_idle, resolve
 from hydedsl.evaluate.order import Block, in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.lowering import markov, state_space
 from hydedsl.lowering.centring import Evidence, Level
+from hydedsl.lowering.integrals import Integral
 from hydedsl.lowering.recursion import run_recursion
 from hydedsl.lowering.shortcuts import regression_density, tallied_density
 from hydedsl.lowering.sums import Summation
@@ -27,17 +29,21 @@ from hydedsl.network.distributions import FAMILIES, Shape
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Draw, Law
 from hydedsl.plan import Plan
+from hydedsl.plan.markov import MarkovChain
 from hydedsl.plan.naming import Names
 from hydedsl.plan.passes import Passes
+from hydedsl.plan.state_space import StateSpace
 from hydedsl.plan.summing import Sums
+
+_FILTERS: dict[type, Callable[..., Integral]] = {MarkovChain: markov.integral, StateSpace: state_space.integral}
 
 
 @dataclass(frozen=True)
 class Lowered:
     """`values` has each node's array in terms of the model's variables. It is right in the plan's needed cells.
 
-    Nodes that are summed out are drawn back with `uniforms`, an input of random numbers between 0 and 1. `levels` has
-    the law of each hierarchical piece.
+    Nodes that are summed out are drawn back with the inputs in `noise`, each with the method of NumPy's generator that
+    fills it. `levels` has the law of each hierarchical piece.
     """
 
     model: pm.Model
@@ -45,7 +51,7 @@ class Lowered:
     values: dict[str, Array]
     names: Names
     passes: Passes
-    uniforms: Any
+    noise: dict[Any, str]
     levels: dict[Piece, Level]
 
 
@@ -79,11 +85,12 @@ class _Lowering:
     def __init__(self, passes: Passes, evidence: Mapping[Piece, Evidence]) -> None:
         self._passes, self._plan, self._evidence, sums = passes, passes.plan, evidence, passes.sums
         self._names, self._evaluator = Names(passes.plan.network), lowered_evaluator(passes.plan)
-        self._in_sum = sums.pieces if sums else frozenset()
+        self._in_sum = passes.taken
         # What is summed out, or computed from that, has no value until it is drawn back.
-        self._unknown = sums.coupling.reached if sums else frozenset()
-        self._put_off = {p for p in passes.plan.latent if p.node.name in passes.summed}
-        self._put_off.update(sums.coupling.computed if sums else ())
+        self._computed = [*(sums.coupling.computed if sums else ()), *(p for c in passes.chains for p in c.computed)]
+        self._put_off = {*self._computed, *(p for p in passes.plan.latent if p.node.name in passes.summed)}
+        self._put_off.update(p for p in passes.plan.needed if p.node.name in passes.filtered)
+        self._unknown = frozenset(piece.node.name for piece in self._put_off)
         self._levels: dict[Piece, Level] = {}
         self._declared: set[Piece] = set()
         self._free: list[Free] = []
@@ -107,23 +114,30 @@ class _Lowering:
             for piece in plan.observed:
                 if piece not in self._in_sum:
                     self._observe(piece)
-            uniforms = self._add_sum(self._passes.sums) if self._passes.sums else None
-        return Lowered(model, self._free, dict(self._evaluator.values), names, self._passes, uniforms, self._levels)
+            noise = self._add_integrals()
+        return Lowered(model, self._free, dict(self._evaluator.values), names, self._passes, noise, self._levels)
 
-    def _add_sum(self, sums: Sums) -> Any:
+    def _add_integrals(self) -> dict[Any, str]:
+        noise: dict[Any, str] = {}
+        integrals = [_FILTERS[type(chain)](self._evaluator, chain) for chain in self._passes.chains]
+        for integral in integrals + ([self._summed(self._passes.sums)] if self._passes.sums else []):
+            pm.Potential(self._names.fresh("sum"), integral.density)
+            self._evaluator.values.update(integral.values)
+            noise.update(integral.noise)
+        for block in in_order(self._computed, self._plan.known):
+            compute(self._evaluator, self._plan.known, block)
+        return noise
+
+    def _summed(self, sums: Sums) -> Integral:
         latent, positions = by_node(self._plan.latent), {}
         for name in sums.moving:
             piece = replace(latent[name][0], mask=sums.coupling.ids[name] >= 0)
             self._free.append(window_position(self._slot(piece, "window", is_value=False), sums.states[name].least))
             positions[name] = with_shape(self._free[-1].value.ravel(), (int(piece.mask.sum()),))
         summation = Summation(self._evaluator, sums, positions)
-        for place, total in summation.totals():
-            pm.Potential(self._names.fresh(f"sum_{place}"), total * as_float(sums.schedule.plates[place].kinds.counts))
+        totals = [total * as_float(sums.schedule.plates[place].kinds.counts) for place, total in summation.totals()]
         uniforms = pt.tensor("uniforms", shape=(sums.coupling.count,))
-        self._evaluator.values.update(summation.drawn(uniforms))
-        for piece in sums.coupling.computed:
-            compute(self._evaluator, self._plan.known, Block([piece]))
-        return uniforms
+        return Integral(pt.concatenate(totals), summation.drawn(uniforms), {uniforms: "random"})
 
     def _declare_whole_chains(self, blocks: Sequence[Block]) -> None:
         """A latent chain whose lines all have one fixed support is one variable, under the node's own name."""

@@ -16,7 +16,6 @@ from hydedsl.native.arena import Arena
 from hydedsl.native.assembly import Function, Module, Phi, Register, constant_vector, literal, pointer
 from hydedsl.native.instructions import compute, linear, operate
 from hydedsl.native.ir import PADDING, Buffer, Kind, Loop, Routine, Value, linear_terms
-from hydedsl.native.routines import routine_address
 from hydedsl.native.schedule import Nest, Step, Store, Sweep, schedule
 from hydedsl.native.scratch import Scratch
 
@@ -102,7 +101,7 @@ class _Emitter:
             for buffer, start, strides, *steps in routine.windows:
                 place = linear(code, whole(start), [(strides[axis], index) for axis, index in indices.items()])
                 args += [code.offset(self.base(buffer), "double", place), *map(whole, steps)]
-            code.run(pointer(routine_address(routine.name, routine.lanes)).name, args)
+            code.run(pointer(routine.address).name, args)
 
     def _sweep(self, sweep: Sweep) -> None:
         carries = sweep.recurrence.carries

@@ -104,10 +104,9 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Routine:
-    """One of `routines`, called for each index of `stack`. It changes the buffer of its first window."""
+    """A C function like those of `routines`, called for each index of `stack`. It changes its first window's buffer."""
 
-    name: str
-    lanes: int
+    address: int
     lengths: tuple[int, int, int]
     stack: tuple[int, ...]
     windows: tuple[Window, ...]

@@ -10,7 +10,7 @@ import numpy as np
 from hydedsl.native.indexing import along, diagonal, join, take
 from hydedsl.native.ir import PADDING, Buffer, Kind, Routine, Value, Window, Write, linear_terms
 from hydedsl.native.jit import host_lanes
-from hydedsl.native.routines import TILE_ROWS
+from hydedsl.native.routines import TILE_ROWS, routine_address
 from hydedsl.native.tensors import Operand, Shape, Tensor, Tensors, TooManyCells, row_major
 
 # Each cell is copied in and out by code of its own.
@@ -161,7 +161,9 @@ class Tiled:
         writes = () if initial is None else self._writes(initial, layout)
         blank = layout.window(Buffer(layout.size, Kind.FLOAT))
         lengths = layout.height, layout.width, depth
-        outcome = self._math.outcome(Routine(name, layout.lanes, lengths, layout.stack, (blank, *windows)), writes)
+        outcome = self._math.outcome(
+            Routine(routine_address(name, layout.lanes), lengths, layout.stack, (blank, *windows)), writes
+        )
         return self._view(outcome, layout, layout.start)
 
     def _read(self, operand: Operand, layout: _Layout, any_way: bool = True) -> Window:

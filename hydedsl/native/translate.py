@@ -24,6 +24,7 @@ from pytensor.tensor.math import Argmax, Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from hydedsl.native import indexing, matrices
+from hydedsl.native.foreign import KernelCall, call_kernel
 from hydedsl.native.indexing import along, put, take
 from hydedsl.native.interpret import failure_value, perform
 from hydedsl.native.ir import Kind, Recurrence, Unsupported, Value
@@ -218,6 +219,11 @@ def _first_greatest(call: Call) -> Operand:
 @_rule(Dot)
 def _matrix_product(call: Call) -> Operand:
     return matrices.product(call.tensors, call.args[0], call.args[1], call.adjoints)
+
+
+@_rule(KernelCall)
+def _kernel(call: Call) -> Operand:
+    return call_kernel(call.tensors, call.op, call.args)
 
 
 @_rule(Cholesky)

@@ -75,8 +75,9 @@ def _sections(plan: Plan, passes: Passes) -> Iterator[tuple[str, Iterator[tuple[
     yield "Constant", ((name, "worked out once") for name in constants)
     yield "Rows that are not worked through one by one", _shortcuts(passes)
     yield "Summed out, and drawn back afterwards", _summed(plan, passes)
+    yield "Filtered out, and drawn back afterwards", ((n, c.describe()) for c in passes.chains for n in c.names)
     yield "Conjugate, so drawn directly", _rows(plan, [p for p in plan.latent if p.node.name in passes.conjugate])
-    sampled = [p for p in plan.latent if p.node.name not in (*passes.summed, *passes.conjugate)]
+    sampled = [p for p in plan.latent if p.node.name not in (*passes.summed, *passes.filtered, *passes.conjugate)]
     yield "Sampled", _rows(plan, sampled, "a chain, as one density over all its steps")
     words = "non-centred where the data says little, and centred where it says much: a pilot run decides"
     yield "Re-parameterised", ((piece.node.name, words) for piece in passes.hierarchical)

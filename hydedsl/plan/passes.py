@@ -1,21 +1,24 @@
 """What the compiler does to a plan before it is sampled. Each pass keeps the posterior."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from math import prod
 
 import numpy as np
 
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.pieces import Piece
+from hydedsl.plan.chains import Chain
 from hydedsl.plan.conjugacy import with_conjugates_apart
 from hydedsl.plan.hierarchy import hierarchical
 from hydedsl.plan.likeness import Likeness, folded
 from hydedsl.plan.linear import Linear
+from hydedsl.plan.markov import markov_chains
 from hydedsl.plan.planner import Plan
 from hydedsl.plan.regression import Regression, regression_of
 from hydedsl.plan.slabs import with_slabs_apart
+from hydedsl.plan.state_space import state_spaces
 from hydedsl.plan.summing import Sums, plan_sums, summable
 
 _ROWS_WORTH_SHRINKING = 50
@@ -35,6 +38,16 @@ class Passes:
     regressions: Mapping[Piece, Regression] = field(default_factory=dict)
     tallies: Mapping[Piece, Kinds] = field(default_factory=dict)
     hierarchical: list[Piece] = field(default_factory=list)
+    chains: Sequence[Chain] = ()
+
+    @property
+    def filtered(self) -> list[str]:
+        return [name for chain in self.chains for name in chain.names]
+
+    @cached_property
+    def taken(self) -> frozenset[Piece]:
+        """The pieces whose densities are part of a sum or a filter."""
+        return frozenset(self.sums.pieces if self.sums else ()).union(*(chain.pieces for chain in self.chains))
 
     @property
     def summed(self) -> list[str]:
@@ -43,12 +56,12 @@ class Passes:
     @property
     def stepped(self) -> list[str]:
         """The discrete nodes that are left for Gibbs steps."""
-        return [name for name in self.plan.discrete if name not in self.summed]
+        return [name for name in self.plan.discrete if name not in (*self.summed, *self.filtered)]
 
     @property
     def sampled(self) -> list[Piece]:
         """The latent pieces that a sampler moves."""
-        fixed = set(self.summed) - set(self.sums.moving if self.sums else ())
+        fixed = {*self.summed, *self.filtered} - set(self.sums.moving if self.sums else ())
         return [piece for piece in self.plan.latent if piece.node.name not in fixed]
 
 
@@ -57,12 +70,9 @@ def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Pass
     # take observed pieces away. A sum takes whole pieces, and counts their like rows itself.
     plan = with_slabs_apart(plan)
     plan, conjugate = with_conjugates_apart(plan) if conjugacy else (plan, [])
-    sums = _sums(plan) if sum_out else None
-    long = [
-        piece
-        for piece in plan.observed
-        if prod(piece.cells.shape) >= _ROWS_WORTH_SHRINKING and not (sums and piece in sums.pieces)
-    ]
+    passes = Passes(plan, conjugate, chains=[*(markov_chains(plan) if sum_out else ()), *state_spaces(plan)])
+    passes = replace(passes, sums=_sums(plan, passes.filtered) if sum_out else None)
+    long = [p for p in plan.observed if prod(p.cells.shape) >= _ROWS_WORTH_SHRINKING and p not in passes.taken]
     likeness, linear = cache(lambda: Likeness(plan)), cache(lambda: Linear(plan))
     regressions = {piece: found for piece in long if (found := regression_of(plan, piece, linear(), likeness()))}
     tallies = {
@@ -71,14 +81,15 @@ def run_passes(plan: Plan, sum_out: bool = True, conjugacy: bool = True) -> Pass
         if piece not in regressions and _repeats(_values(plan, piece))
         if (kinds := _repeats(likeness().of_cells(piece)))
     }
-    return Passes(plan, conjugate, sums, regressions, tallies, hierarchical(plan))
+    levels = [piece for piece in hierarchical(plan) if piece not in passes.taken]
+    return replace(passes, regressions=regressions, tallies=tallies, hierarchical=levels)
 
 
-def _sums(plan: Plan) -> Sums | None:
+def _sums(plan: Plan, filtered: Sequence[str]) -> Sums | None:
     """Beside a sum, Gibbs steps take the whole density for each cell, which is too slow for many."""
-    if not (sums := plan_sums(plan, summable(plan))):
+    if not (sums := plan_sums(plan, {name: each for name, each in summable(plan).items() if name not in filtered})):
         return None
-    left = [piece for piece in plan.latent if piece.node.name in plan.discrete and piece.node.name not in sums.states]
+    left = [p for p in plan.latent if p.node.name in plan.discrete and p.node.name not in (*sums.states, *filtered)]
     carriers = plan.computed_from([piece.node.name for piece in left])
     meet = any(piece.node.name in carriers or piece.parents & carriers for piece in sums.pieces)
     return None if meet and sum(prod(piece.cells.shape) for piece in left) > _MOST_GIBBS_CELLS_BESIDE_A_SUM else sums

@@ -33,7 +33,7 @@ _REMEDY = "name the nodes that you need with `keep=`, or ask for fewer `draws`"
 
 def choose_method(passes: Passes, wish: str) -> str:
     if not passes.sampled:
-        return "direct" if passes.conjugate or passes.sums else "forward"
+        return "direct" if passes.conjugate or passes.taken else "forward"
     if wish == "nuts" and passes.stepped:
         names = listing(f"`{name}`" for name in passes.stepped)
         message = f"NUTS cannot sample discrete cells, and those of {names} cannot be summed out"
@@ -75,7 +75,7 @@ def sample(
         target, watched = run.target, run.watched
         attrs |= run.attrs() | {"target_accept": chains.target_accept}
     else:
-        target, watched = require_possible(Target(lower(passes))) if passes.sums else None, list[str]()
+        target, watched = require_possible(Target(lower(passes))) if passes.taken else None, list[str]()
         stats = {"diverging": np.zeros((options.chains, options.draws), bool)} if method == "direct" else {}
         chains = Chains(np.empty((options.chains, options.draws, 0)), stats, interrupted=False)
         attrs |= {"tuning_steps": 0, "sampling_time": 0.0} if method == "direct" else {}

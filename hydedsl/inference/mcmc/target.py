@@ -106,21 +106,17 @@ class Target:
         """
         arrays = [self.lowered.values[name] for name in names]
         outputs = self.model.replace_rvs_by_values(list(map(pt.as_tensor, arrays)))
-        inputs, uniforms, random = (
-            dict(list(self.inputs.items())[: None if whole else self._stored]),
-            self.lowered.uniforms,
-            0,
-        )
-        if uniforms is not None and uniforms in ancestors(outputs):
-            inputs[uniforms] = [random] = uniforms.type.shape
+        noise = {each: self.lowered.noise[each] for each in ancestors(outputs) if each in self.lowered.noise}
+        inputs = dict(list(self.inputs.items())[: None if whole else self._stored]) | {n: n.type.shape for n in noise}
         compiled = Compiled(inputs, [[output] for output in outputs])
 
         def read(points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
             values = {name: self._room(name, len(points)) for name in names}
-            size = max(1, _NUMBERS_AT_ONCE // (1 + points.shape[1] + random))
+            size = max(1, _NUMBERS_AT_ONCE // (1 + sum(map(prod, inputs.values()))))
             for start in range(0, len(points) * bool(names), size):
                 rows = points[start : start + size]
-                results = compiled(np.concatenate([rows, rng.random((len(rows), random))], axis=1))
+                drawn = [getattr(rng, method)((len(rows), prod(each.type.shape))) for each, method in noise.items()]
+                results = compiled(np.concatenate([rows, *drawn], axis=1))
                 for array, result in zip(values.values(), results, strict=True):
                     array[start : start + size] = result.reshape((len(rows), *array.shape[1:]))
             return values

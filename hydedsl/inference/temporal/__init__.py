@@ -1,0 +1,1 @@
+"""Questions about time: filtering, smoothing, forecasts and steady states."""
