@@ -20,6 +20,7 @@ import pyagrum
 
 import hydedsl
 from benchmarks.markdown import figure, ratio, section
+from benchmarks.timing import least_seconds
 
 NETWORKS = ("alarm", "hepar2", "win95pts", "andes", "pigs", "pathfinder", "barley", "diabetes", "munin", "link")
 ENGINES = ("LazyPropagation", "ShaferShenoyInference", "VariableElimination")
@@ -126,20 +127,11 @@ def queries(networks: dict[str, Network], one_target: bool) -> str:
     return section(title, ["Network", "hydedsl", "pyAgrum", "Its best engine", "Queries", "Faster"], rows)
 
 
-def _least(call: Callable[[], object], repeats: int = 5) -> float:
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - began)
-    return min(seconds)
-
-
 def prediction(network: Network, target: str) -> str:
     complete, rows = network.rows(100_000).drop(columns=target), []
     for blanks in (0, 0.2):
         cases = complete.mask(network.rng.uniform(size=complete.shape) < blanks)
-        ours = _least(lambda cases=cases: network.model.predict(cases, target))
+        ours = least_seconds(lambda cases=cases: network.model.predict(cases, target))
         findings = [network.numbered(row.dropna().to_dict()) for _, row in cases[:2000].iterrows()]
         each_row = []
         for engine in ENGINES:
@@ -165,15 +157,17 @@ def loading(paths: dict[str, Path]) -> str:
     for name, path in paths.items():
         with tempfile.TemporaryDirectory() as folder:
             (plain := Path(folder, "network.bif")).write_bytes(gzip.decompress(path.read_bytes()))
-            ours = _least(lambda plain=plain: hydedsl.load(plain))
-            theirs = _least(lambda plain=plain: BIFReader(str(plain)).get_model(), 1)
+            ours = least_seconds(lambda plain=plain: hydedsl.load(plain))
+            theirs = least_seconds(lambda plain=plain: BIFReader(str(plain)).get_model(), 1)
         rows.append([name, figure(1000 * ours), figure(1000 * theirs), ratio(theirs / ours, 10)])
     return section("Loading a BIF file, milliseconds", ["Network", "hydedsl", "pgmpy", "Faster"], rows)
 
 
 def start_up() -> str:
     def seconds(*words: object) -> float:
-        return _least(lambda: subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True))
+        return least_seconds(
+            lambda: subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+        )
 
     pandas, rows = seconds("-c", "import pandas"), []
     for command, most in ((["check", _EXAMPLE], 2), (["query", _EXAMPLE, "Burglary", "--given", "JohnCalls=yes"], 4)):
@@ -188,7 +182,9 @@ def chains() -> str:
     for length in (1000, 10_000):
         links = "".join(f"x{k} ~ Bernoulli(0.1 + 0.7 * x{k - 1})\n" for k in range(1, length))
         source, last = f"x0 ~ Bernoulli(0.5)\n{links}", f"x{length - 1}"
-        rows.append([f"{length:,}", figure(_least(lambda s=source, x=last: hydedsl.parse(s).query("x0", {x: 1}), 1))])
+        rows.append(
+            [f"{length:,}", figure(least_seconds(lambda s=source, x=last: hydedsl.parse(s).query("x0", {x: 1}), 1))]
+        )
     return section("A chain from its text to an answer, seconds", ["Nodes", "hydedsl"], rows)
 
 

@@ -1,5 +1,6 @@
-"""Writes the simulated tables of six examples. The top of each model repeats its true values."""
+"""Writes the simulated tables of the examples. The top of each model repeats its true values."""
 
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -62,8 +63,64 @@ def bugs_rats(rng: np.random.Generator, rats: int = 30) -> pd.DataFrame:
     return long_table(rat=numbered(rats)[:, None], day=day, weight=weight)
 
 
+def epidemic(rng: np.random.Generator, patients: int = 120, weeks: int = 12) -> pd.DataFrame:
+    moves = np.array([[0.85, 0.15, 0, 0], [0, 0.95 * 0.7, 0.95 * 0.3, 0.05], [0, 0, 1, 0], [0, 0, 0, 1]])
+    rows = []
+    for patient in numbered(patients):
+        state, joined = rng.choice(2, p=[0.9, 0.1]), rng.integers(1, 6)
+        for week in range(joined, weeks + 1):
+            is_positive = rng.random() < (0.9 if state == 1 else 0.03)
+            test = "dead" if state == 3 else "" if rng.random() < 0.2 else "positive" if is_positive else "negative"
+            rows.append((patient, week, test))
+            if state == 3:
+                break
+            state = rng.choice(4, p=moves[state])
+    return pd.DataFrame(rows, columns=["patient", "week", "test"])
+
+
+def autoregression(memory: np.ndarray, shocks: np.ndarray) -> np.ndarray:
+    return np.array(list(accumulate(shocks, lambda before, shock: np.dot(memory, before) + shock)))
+
+
+def tracking(rng: np.random.Generator, seconds: int = 60) -> pd.DataFrame:
+    push = (0.4 * np.sin(numbered(seconds) / 6)).round(2)
+    reading = rng.normal(autoregression(np.array(0.9), rng.normal(push, 0.1)).cumsum(), 2).round(1)
+    return long_table(second=numbered(seconds), push=push, reading=np.where(rng.random(seconds) < 0.2, np.nan, reading))
+
+
+def var(rng: np.random.Generator, quarters: int = 160) -> pd.DataFrame:
+    shocks = rng.multivariate_normal([0, 0], [[1, 0.2], [0.2, 0.25]], quarters)
+    y = autoregression(np.array([[0.6, -0.3], [0.25, 0.7]]), shocks).round(2)
+    y[rng.random(y.shape) < 0.05] = np.nan
+    return long_table(quarter=pd.date_range("1985", periods=quarters, freq="QS"), growth=y[:, 0], inflation=y[:, 1])
+
+
+def volatility(rng: np.random.Generator, days: int = 500) -> pd.DataFrame:
+    h = autoregression(np.array(0.9), rng.normal(0, 0.5, days)) - 1
+    return long_table(day=numbered(days), change=rng.normal(0, np.exp(h / 2)).round(3))
+
+
+def ringing(rng: np.random.Generator, birds: int = 150, years: int = 8) -> pd.DataFrame:
+    year, ringed = np.arange(2001, 2001 + years), rng.integers(2001, 2000 + years, (birds, 1))
+    alive = ((rng.random((birds, years)) < 0.7) | (year <= ringed)).cumprod(axis=1)
+    seen = alive * (rng.random((birds, years)) < 0.5) | (year == ringed)
+    return long_table(bird=numbered(birds)[:, None], year=year, seen=yes_or_no(seen))[(year >= ringed).ravel()]
+
+
 if __name__ == "__main__":
-    for simulate in (mixture, occupancy, slopes, survival, bugs_pumps, bugs_rats):
+    for simulate in (
+        mixture,
+        occupancy,
+        slopes,
+        survival,
+        bugs_pumps,
+        bugs_rats,
+        epidemic,
+        tracking,
+        var,
+        volatility,
+        ringing,
+    ):
         name, table = simulate.__name__, simulate(np.random.default_rng(SEED))
         text = f"Simulated data: {name}.hyde gives the true values\n" + table.to_csv(index=False, lineterminator="\n")
         Path(__file__).with_name(f"{name}.csv").write_text(text, encoding="utf-8")

@@ -18,6 +18,10 @@ TRUE_VALUES = {
     "survival": {"shape": 1.5, "scale": 12, "effect": 0.5},
     "bugs_pumps": {"alpha": 0.8, "beta": 1.2},
     "bugs_rats": {"mid_mean": 240, "growth_mean": 6, "mid_sd": 14, "growth_sd": 0.5, "noise": 6},
+    "epidemic": {"infection": 0.15, "recovery": 0.3, "death": 0.05},
+    "var": {"A": [[0.6, -0.3], [0.25, 0.7]], "spread": [1, 0.5], "correlation": 0.4},
+    "volatility": {"usual": -1, "memory": 0.9, "jitter": 0.5},
+    "ringing": {"survival": 0.7, "detection": 0.5},
 }
 
 

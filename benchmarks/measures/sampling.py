@@ -26,7 +26,7 @@ class Lead(NamedTuple):
 
 def report(bench: Bench) -> str:
     table = [(workload, run_workload(bench, workload)) for workload in bench.workloads]
-    return _runs(table) + _first_answers(bench, table) + _rates(bench, table) + _memory(table)
+    return _runs(table) + _first_answers(bench, table) + _rates(bench, table) + _against_stan(table) + _memory(table)
 
 
 def _runs(table: Table) -> str:
@@ -77,6 +77,16 @@ def _rates(bench: Bench, table: Table) -> str:
         rows.append([workload.name, *_cells(results, "ess_per_second"), _lead(leads[-1], 1)])
     header = [*_header(bench), "Against the best peer that finished"]
     return section("Effective draws a second", header, [*rows, *_mean_row(leads, len(header))], _SCALED)
+
+
+def _against_stan(table: Table) -> str:
+    rows = []
+    for workload, results in table:
+        if workload.stan_rate_target and (stan := _peer_medians(results, "ess_per_second").get(STAN)):
+            rows.append(
+                [workload.name, ratio(_median(results.ours, "ess_per_second") / stan, workload.stan_rate_target)]
+            )
+    return section("Effective draws a second, against Stan's filters", ["Workload", "Faster"], rows)
 
 
 def _memory(table: Table) -> str:

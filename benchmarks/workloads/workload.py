@@ -31,6 +31,7 @@ class Workload:
     constant_to_edit: str | None = None
     # The least ratios that are aimed at, where they differ between workloads.
     first_answer_target: float = 2
+    stan_rate_target: float | None = None
     gradient_target: float | None = None
     most_megabytes: float | None = None
 

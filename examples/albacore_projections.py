@@ -1,0 +1,26 @@
+"""The albacore stock in ten years under several catches, from one fit."""
+
+from pathlib import Path
+
+import pandas as pd
+
+import hydedsl
+
+YEARS, CATCHES = 10, (10, 15, 20, 25)
+HERE = Path(__file__).parent
+
+
+def projections() -> pd.DataFrame:
+    """For each yearly catch, the final biomass, and the chance that it is above B_MSP in the end and throughout."""
+    model, data = hydedsl.load(HERE / "albacore.hyde"), HERE / "albacore.csv"
+    fit, rows = model.sample(data, seed=1), {}
+    for catch in CATCHES:
+        paths = model.forecast(data, YEARS, inputs={"catch": [catch] * YEARS}, posterior=fit, seed=1).draws
+        above = paths["B"] > paths["B_MSP"]
+        figures = paths["B"].isel(year=-1).median(), above.isel(year=-1).mean(), above.all("year").mean()
+        rows[catch] = dict(zip(("median B", "above in the end", "above throughout"), map(float, figures), strict=True))
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("catch")
+
+
+if __name__ == "__main__":
+    print(projections().round(2))
