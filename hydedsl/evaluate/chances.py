@@ -1,4 +1,6 @@
-"""Log densities as numbers. Those of labels and of yes-or-no nodes are read off, so that PyMC need not be imported."""
+"""Log densities as numbers. Those of labels, yes-or-no nodes and Normals are at hand, without importing PyMC."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,8 +8,21 @@ from hydedsl.evaluate.faults import invalid_cells
 from hydedsl.evaluate.laws import Branch, Distribution, combined
 from hydedsl.evaluate.pieces import Site
 
+type RowDensity = Callable[[Distribution, np.ndarray], np.ndarray]
+"""The log density of values that lie in a row, as the distribution's valid parameters do."""
 
-def log_chances(site: Site, branches: list[Branch], value: np.ndarray, slack: float = 1e-9) -> np.ndarray:
+
+def interpreted(row: Distribution, values: np.ndarray) -> np.ndarray:
+    from hydedsl.evaluate.densities import log_density
+    from hydedsl.native.interpret import interpret
+    from hydedsl.native.stability import stabilised
+
+    return interpret([stabilised(log_density([Branch(row)], values, values.shape[1:]))], {})[0]
+
+
+def log_chances(
+    site: Site, branches: list[Branch], value: np.ndarray, slack: float = 1e-9, density: RowDensity = interpreted
+) -> np.ndarray:
     """Of a value in each cell of a site, or NaN where the law is undefined. A point mass allows a relative `slack`."""
     entries = tuple(range(-len(site.cells.event), 0))
     with np.errstate(all="ignore"):
@@ -21,17 +36,20 @@ def log_chances(site: Site, branches: list[Branch], value: np.ndarray, slack: fl
             if not isinstance(branch.outcome, Distribution):
                 terms.append(np.log(hits[place].astype(float)) + 0 * np.sign(branch.outcome).sum(axis=entries))
                 continue
-            term = _drawn(site, branch.outcome, value)
+            term = _drawn(site, branch.outcome, value, density)
             for hit in () if branch.outcome.family.discrete else hits.values():
                 term = np.where(hit, -np.inf, term)
             terms.append(term)
     return combined(branches, terms)
 
 
-def _drawn(site: Site, distribution: Distribution, value: np.ndarray) -> np.ndarray:
+def _drawn(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:
     family = distribution.family
-    if family.name not in ("Bernoulli", "Categorical") or distribution.is_truncated or distribution.censoring:
-        return _by_pymc(site, distribution, value)
+    is_plain = not (distribution.is_truncated or distribution.censoring or distribution.ordered)
+    if family.name not in ("Bernoulli", "Categorical", "Normal") or not is_plain:
+        return _by_pymc(site, distribution, value, density)
+    if family.name == "Normal":
+        return _normal(distribution, value)
     [(form, given)] = distribution.parameters.items()
     if family.name == "Bernoulli":
         logs = (
@@ -47,16 +65,26 @@ def _drawn(site: Site, distribution: Distribution, value: np.ndarray) -> np.ndar
     return np.where(family.parameter(form).constraint.holds(given), np.where(inside, picked, -np.inf), np.nan)
 
 
-def _by_pymc(site: Site, distribution: Distribution, value: np.ndarray) -> np.ndarray:
-    from hydedsl.evaluate.densities import log_density
+def _normal(distribution: Distribution, value: np.ndarray) -> np.ndarray:
+    """In one array, since a long series has an entry for each step and state."""
+    family, standard = distribution.family, distribution.family.standard_form(distribution.parameters)
+    mu, sigma = standard["mu"], standard["sigma"]
+    logs = np.subtract(value, mu, out=np.empty(np.broadcast_shapes(value.shape, mu.shape, sigma.shape)))
+    logs *= np.sqrt(0.5) / sigma
+    np.subtract(-np.log(np.sqrt(2 * np.pi) * sigma), np.square(logs, out=logs), out=logs)
+    for name, given in distribution.parameters.items():
+        if not (holds := family.parameter(name).constraint.holds(given)).all():
+            np.copyto(logs, np.nan, where=~holds)
+    return logs
+
+
+def _by_pymc(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:
     from hydedsl.evaluate.draws import select
-    from hydedsl.native.interpret import interpret
-    from hydedsl.native.stability import stabilised
 
     valid, event = ~invalid_cells(site, distribution), site.cells.event
     result = np.full(site.shape, np.nan)
     if valid.any():
         chosen = select(distribution, site.shape, valid)
         values = np.broadcast_to(value, (*site.shape, *event))[valid]
-        result[valid] = interpret([stabilised(log_density([Branch(chosen)], values, event))], {})[0]
+        result[valid] = density(chosen, values)
     return result

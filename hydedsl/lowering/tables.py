@@ -21,7 +21,13 @@ def log_table(evaluator: Enumeration, site: Site) -> Array:
     """By combination and cell, with length 1 where it does not vary."""
     branches, event = resolve(evaluator, site), site.cells.event
     value = evaluator.cells(site.piece.node.name, [index[None] for index in site.cells.indices], 2 + len(event))
-    shape = np.broadcast_shapes(*(shape_of(array)[:2] for array in (value, *_arrays(branches))))
+    return table_of(branches, value, event)
+
+
+def table_of(branches: list[Branch], value: Array, event: tuple[int, ...]) -> Array:
+    """The same, for a law that is resolved."""
+    ndim = value.ndim - len(event)
+    shape = np.broadcast_shapes(*(shape_of(array)[:ndim] for array in (value, *_arrays(branches))))
     return separate_densities(branches, broadcast(value, (*shape, *event)), event)
 
 

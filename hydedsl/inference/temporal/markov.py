@@ -1,0 +1,146 @@
+"""Exact answers for discrete chains, in time linear in the steps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hydedsl.evaluate.forward import fill
+from hydedsl.evaluate.order import in_order
+from hydedsl.evaluate.pieces import cells_in
+from hydedsl.inference.exact.graph import OutOfReach
+from hydedsl.inference.memory import require_room
+from hydedsl.inference.question import Question
+from hydedsl.inference.temporal.markov_belief import MarkovBelief, carried
+from hydedsl.inference.temporal.markov_marginals import Marginals, in_node_order, require_summaries
+from hydedsl.inference.temporal.markov_steady import steady_chances
+from hydedsl.inference.temporal.markov_system import Demands, Layout, at_last_step, lay_out, log_likelihood, system_of
+from hydedsl.kernels.markov import FILTER, FILTER_IN_LOGS, SMOOTH
+from hydedsl.network.network import Role
+from hydedsl.results.answer import Answer, cell_index, known_states, state_index
+
+_METHOD = "exact"
+
+
+class MarkovEngine:
+    """An `Engine`. Any of its methods may find the question out of its reach."""
+
+    def __init__(self, question: Question) -> None:
+        self._question, self._names = question, list(question.targets)
+        if not question.network.time or question.soft or question.kept:
+            raise OutOfReach("it is not a plain question about a chain")
+        self._time = question.network.time.name
+        if not any(node.finite and node.role is Role.RANDOM for node in question.network.nodes.values()):
+            raise OutOfReach("it has no finite random node")
+
+    @cached_property
+    def _layout(self) -> Layout:
+        if self._question.brought:
+            raise OutOfReach("its earlier steps need a belief")
+        return lay_out(self._question, Demands(), self._names)
+
+    @cached_property
+    def _summarised(self) -> Layout:
+        require_summaries(self._layout, self._names)
+        return self._layout
+
+    def smooth(self) -> Answer:
+        return self._answer(SMOOTH)
+
+    def filter(self) -> Answer:
+        """A node without time is given all the data."""
+        return self._answer(FILTER)
+
+    def _answer(self, task: int) -> Answer:
+        layout = self._summarised
+        chances, log_evidence = system_of(layout).chances(task)
+        log_evidence += log_likelihood(layout.trellis.links.known, layout.apart)
+        return Answer(self._names, Marginals(layout, self._names, chances), _METHOD, True, log_evidence)
+
+    def resume(self, belief: MarkovBelief | None) -> tuple[Answer, MarkovBelief]:
+        question, time, frame = self._question, self._time, self._question.observations.frame
+        if frame.series and (frame.series.last < len(frame.labels[time]) - 1).any():
+            raise OutOfReach("some series end before the last step")
+        later = carried(question.network, question.plan.known)
+        if missing := [name for name in later if name not in self._names and name not in question.plan.settled]:
+            question = replace(question, targets=[*self._names, *missing])
+        uncertain = {*(later.keys() - question.plan.settled), *(belief.states if belief else ())}
+        held = {
+            name: steps for name, steps in later.items() if name in uncertain and question.network.nodes[name].finite
+        }
+        demands = Demands(held)
+        if belief:
+            demands = Demands(held, belief.seeds, belief.series if belief.members else None, last_only=True)
+        layout = lay_out(question, demands, self._names)
+        for name in (
+            name for name in later if name not in held and (name in layout.unknown or name in question.brought)
+        ):
+            raise OutOfReach(f"later steps read `{name}`, which is neither known nor finite", name)
+        require_summaries(layout, self._names)
+        system, apart = system_of(layout, belief.starts(layout.trellis) if belief else None), layout.apart
+        logs, log_evidence = system.chances(FILTER_IN_LOGS)
+        if system.shape[1] > 1:
+            log_evidence, apart = log_evidence - system.during(slice(-1)).chances(FILTER)[1], at_last_step(apart, time)
+        log_evidence += log_likelihood(layout.trellis.links.known, apart)
+        marginals = Marginals(layout, self._names, np.exp(logs[:, -1:]), last_only=True)
+        after = MarkovBelief.of(layout.trellis, held, logs[:, -1])
+        return Answer(self._names, marginals, _METHOD, True, log_evidence), after
+
+    def paths(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Of the nodes with unknown cells that others read."""
+        trellis, known = self._layout.trellis, self._layout.trellis.links.known
+        cells = {name: known.values[name].size for name in trellis.states}
+        require_room(count * (sum(cells.values()) + 2 * prod(trellis.panel) * trellis.steps), cells, "ask for fewer")
+        log_likelihood(known, self._layout.apart)
+        return _values(self._layout, system_of(self._layout).paths(count, rng))
+
+    def stationary(self) -> Answer:
+        layout = self._summarised
+        if at_last_step(self._question.plan.observed, self._time):
+            raise OutOfReach("its last step has data")
+        chances, is_periodic = steady_chances(system_of(layout))
+        note = "The chain goes round in a cycle: these are its shares of the steps in the long run." * is_periodic
+        return Answer(self._names, Marginals(layout, self._names, chances[:, None], True), _METHOD, True, note=note)
+
+    def most_probable(self, names: Sequence[str]) -> dict[str, Any]:
+        """The jointly most probable labels of some targets, which must include every random node that is hidden."""
+        layout = self._layout
+        drawn = [name for name, pieces in layout.unknown.items() if any(piece.is_random for piece in pieces)]
+        if name := next((name for name in drawn if name in layout.trellis.states and name not in names), None):
+            raise OutOfReach(f"`{name}` would have to be summed out first", name)
+        if ends := [name for name in drawn if name in names and name not in layout.trellis.states]:
+            layout = lay_out(self._question, Demands(dict.fromkeys(ends, 1)), ())
+        known = layout.trellis.links.known
+        log_likelihood(known, layout.apart)
+        best = known.given({name: v[0] for name, v in _values(layout, system_of(layout).best_paths()[:, None]).items()})
+        if not set(names) <= set(layout.trellis.states):
+            fill(best, in_order([p for pieces in layout.trellis.links.computed.values() for p in pieces], known))
+        found = {}
+        for name in names:
+            node, values = known.network.nodes[name], best.values[name]
+            values = values[known.frame.exists(node)] if known.frame.is_ragged(node.axes) else values.reshape(-1)
+            if node.labels is not None and np.isnan(values).any():
+                raise OutOfReach(f"some cells of `{name}` are undefined", name)
+            states = known_states(node, known.frame)
+            labels = state_index(node, known.frame, values if node.labels is None or states is None else states)
+            labels = labels if node.labels is None else labels.take(values.astype(np.intp))
+            found[name] = (
+                pd.Series(labels, cell_index(node, known.frame), name=name) if node.axes else labels.tolist()[0]
+            )
+        return found
+
+
+def _values(layout: Layout, paths: np.ndarray) -> dict[str, np.ndarray]:
+    """From states by series, draw and step to the hidden nodes' arrays by draw. Cells that play no part are NaN."""
+    trellis, found = layout.trellis, {}
+    for name in trellis.states:
+        values = trellis.values((name, 0), trellis.held)[paths]
+        values = np.moveaxis(in_node_order(trellis, name, np.moveaxis(values, 1, -1)), -1, 0)
+        if not (is_drawn := cells_in(layout.unknown.get(name, ()))).all():
+            values = np.where(is_drawn, values, trellis.links.known.values[name])
+        found[name] = values
+    return found
