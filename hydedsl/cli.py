@@ -83,11 +83,28 @@ def _simulate(call: argparse.Namespace) -> None:
 
 
 def _query(call: argparse.Namespace) -> None:
-    given = [*(call.data or ()), *([_settings(call.given)] if call.given else ())] or None
+    given = _with_settings(call.data, call.given)
     answer = load(call.model).query(
         call.targets or None, given, do=_settings(call.do), posterior=call.posterior, method=call.method, seed=call.seed
     )
     print(json.dumps(answer.to_dict(), indent=2) if call.json else answer)
+
+
+def _over_time(call: argparse.Namespace) -> None:
+    model, options = load(call.model), {"targets": call.targets or None, "posterior": call.posterior}
+    if call.question != "stationary":
+        options |= {"method": call.method, "seed": call.seed}
+    if call.question == "forecast":
+        answer = model.forecast(call.data, call.steps, inputs=_with_settings(call.inputs, call.input), **options)
+    elif call.question == "stationary":
+        answer = model.stationary(_with_settings(call.data, call.input), **options)
+    else:
+        answer = getattr(model, call.question)(call.data, **options)
+    print(json.dumps(answer.to_dict(), indent=2) if call.json else answer.to_text(_MOST_ROWS))
+
+
+def _with_settings(files: list[str] | None, pairs: list[tuple[str, str]] | None) -> list[Any] | None:
+    return [*(files or ()), *([_settings(pairs)] if pairs else ())] or None
 
 
 def _predict(call: argparse.Namespace) -> None:
@@ -224,7 +241,7 @@ def _parser() -> argparse.ArgumentParser:
     query = command("query", _query, "give nodes' distributions, exactly where that is possible", common)
     query.add_argument("targets", nargs="*", metavar="TARGET", help="by default, all nodes")
     query.add_argument("--given", action="append", type=_assignment, metavar="NODE=VALUE", help="a finding; may repeat")
-    query.add_argument("--method", choices=("auto", "exact", "weighting", "loopy", "mcmc"), default="auto")
+    query.add_argument("--method", choices=("auto", "exact", "weighting", "loopy", "particles", "mcmc"), default="auto")
     for subparser in (simulate, query):
         subparser.add_argument(
             "--do", action="append", type=_assignment, metavar="NODE=VALUE", help="set a node by force"
@@ -232,9 +249,27 @@ def _parser() -> argparse.ArgumentParser:
     predict = command("predict", _predict, "give the targets' distributions for each row of a table", common)
     predict.add_argument("targets", nargs="+", metavar="TARGET")
     predict.add_argument("--out", type=Path, metavar="FILE", help="save them as CSV instead")
-    for subparser in (simulate, query, predict):
+    timed = {
+        "filter": "give each step's distributions, given the data so far",
+        "smooth": "give each step's distributions, given all the data",
+        "forecast": "give the distributions of the steps after the data",
+        "stationary": "give the steady state",
+    }
+    filtering, smooth, forecast, stationary = (command(name, _over_time, timed[name], common) for name in timed)
+    for name, subparser in zip(timed, (filtering, smooth, forecast, stationary), strict=True):
+        subparser.set_defaults(question=name)
+        subparser.add_argument("targets", nargs="*", metavar="TARGET", help="by default, all nodes")
+    for subparser, others in ((filtering, ()), (smooth, ("weighting", "mcmc")), (forecast, ("mcmc",))):
+        subparser.add_argument("--method", choices=("auto", "exact", "particles", *others), default="auto")
+    forecast.add_argument("--steps", type=_at_least(1), default=1, metavar="N", help="how far ahead (1)")
+    forecast.add_argument("--inputs", action="append", metavar="FILE", help="the inputs' future steps; may repeat")
+    for subparser in (forecast, stationary):
+        subparser.add_argument(
+            "--input", action="append", type=_assignment, metavar="NODE=VALUE", help="hold an input at a value"
+        )
+    for subparser in (simulate, query, predict, filtering, smooth, forecast, stationary):
         subparser.add_argument("--posterior", metavar="FILE", help="a file from `hyde sample --out`")
-    for subparser in (query, predict):
+    for subparser in (query, predict, filtering, smooth, forecast):
         subparser.add_argument("--seed", type=_at_least(0), metavar="N", help="makes a sampled answer repeatable")
     convert = command("convert", _convert, "save a model in the format of another suffix")
     convert.add_argument("model", metavar="MODEL")

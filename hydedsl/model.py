@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from hydedsl.data import Data
     from hydedsl.inference.exact.export import FreeParameters
     from hydedsl.inference.queries import Queries
+    from hydedsl.inference.temporal.calls import Temporal
+    from hydedsl.inference.temporal.tracker import Tracker
     from hydedsl.plan.explain import Explanation
     from hydedsl.results.answer import Answer
 
@@ -72,6 +74,13 @@ class Model:
             from hydedsl.inference.queries import Queries
 
             return Queries(self.network)
+
+    @cached_property
+    def _temporal(self) -> Temporal:
+        with _without_collections():
+            from hydedsl.inference.temporal.calls import Temporal
+
+            return Temporal(self._queries)
 
     def __str__(self) -> str:
         return language.format_program(self._program)
@@ -152,6 +161,61 @@ class Model:
         from hydedsl.inference.prediction import predict
 
         return predict(self._queries, rows, targets, posterior, seed)
+
+    def filter(
+        self,
+        data: Data | None = None,
+        *,
+        targets: Names | None = None,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        seed: int | None = None,
+    ) -> Answer:
+        """Each step's cells given the data up to and with that step."""
+        return self._temporal.filter(data, targets, posterior, method, seed)
+
+    def smooth(
+        self,
+        data: Data | None = None,
+        *,
+        targets: Names | None = None,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        seed: int | None = None,
+    ) -> Answer:
+        """Each step's cells given all the data."""
+        return self._temporal.smooth(data, targets, posterior, method, seed)
+
+    def forecast(
+        self,
+        data: Data | None,
+        steps: int,
+        *,
+        inputs: Data | None = None,
+        targets: Names | None = None,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        seed: int | None = None,
+    ) -> Answer:
+        """The steps after the data's last, under the future `inputs`. The answer's `draws` are whole paths."""
+        return self._temporal.forecast(data, steps, inputs, targets, posterior, method, seed)
+
+    def stationary(
+        self, inputs: Data | None = None, *, targets: Names | None = None, posterior: Posterior | None = None
+    ) -> Answer:
+        """The steady state, without the time dimension, if the `inputs` of one step hold for ever."""
+        return self._temporal.stationary(inputs, targets, posterior)
+
+    def tracker(
+        self,
+        *,
+        targets: Names | None = None,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        seed: int | None = None,
+    ) -> Tracker:
+        """An online filter, whose `update` takes one step's data and gives its answer."""
+        return self._temporal.tracker(targets, posterior, method, seed)
 
     @_without_collections()
     def explain(self, data: Data | None = None) -> Explanation:

@@ -142,3 +142,22 @@ def test_a_share_out_of_range_is_a_wrong_call(hyde, share):
     with pytest.raises(SystemExit) as stop:
         hyde("sample", *ALBACORE, "--target-accept", share)
     assert stop.value.code == 2
+
+
+def test_questions_about_time(hyde, tmp_path):
+    (tmp_path / "m.hyde").write_text(
+        "time t\ninput u[t]\nx[first] ~ Normal(0, 1)\nx[t] ~ Normal(0.5 * x[t - 1] + u[t], 1)\ny[t] ~ Normal(x[t], 1)"
+    )
+    (tmp_path / "past.csv").write_text("t,u,y\n1,0,2\n2,0,\n")
+    (tmp_path / "future.csv").write_text("t,u\n3,1\n4,2\n")
+
+    def means(command, *words):
+        table = json.loads(hyde(command, "m.hyde", "x", "--data", "past.csv", "--json", *words)[1])["marginals"]["x"]
+        return {step: round(row["mean"], 9) for step, row in table.items()}
+
+    assert means("filter") == means("smooth") == {"1": 1, "2": 0.5}
+    assert means("forecast", "--steps", "2", "--inputs", "future.csv") == {"3": 1.25, "4": 2.625}
+    assert means("forecast", "--input", "u=1") == {"3": 1.25}
+    assert "mean   2\n" in hyde("stationary", "m.hyde", "x", "--input", "u=1")[1]
+    status, _, err = hyde("forecast", "m.hyde", "--data", "past.csv")
+    assert (status, "u[3] is missing" in err) == (1, True)

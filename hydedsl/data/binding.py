@@ -40,14 +40,21 @@ class Observations:
 
 
 def bind(
-    network: Network, data: Data | None, *, frame: Frame | None = None, any_node: bool = False, do: Data | None = None
+    network: Network,
+    data: Data | None,
+    *,
+    frame: Frame | None = None,
+    settled: Frame | None = None,
+    any_node: bool = False,
+    do: Data | None = None,
 ) -> Observations:
     """Reads data for a network. Given a `frame`, the data must keep to its labels. It may omit what `do` will set.
 
+    It must keep to those of a `settled` frame too, but that may lack some dimensions.
     `any_node` is for values that are set and not observed, such as starting points: any node may have one,
     a scalar fills every cell, and nothing is required.
     """
-    needs = Needs(network, frame, any_node)
+    needs = Needs(network, frame or settled, any_node)
     supply = gather(needs, data)
     if not any_node:
         _refuse_omissions(needs, supply, do)

@@ -43,7 +43,7 @@ def frame_of(needs: Needs, supply: Supply) -> Frame:
     aliases = {name: root for name in network.dimensions if (root := needs.root(name)) in labels}
     labels = {name: labels[root] for name, root in aliases.items()}
     refuse_too_many_cells(network, labels)
-    _refuse_unordered(needs, labels)
+    refuse_unordered(needs, labels)
     series = _series(needs, supply, labels, sparse)
     return Frame(labels, frozenset(name for name, root in aliases.items() if root in counted), series)
 
@@ -108,7 +108,7 @@ def _unordered(dimension: str, labels: np.ndarray, words: str, place: Span | str
     return DataError(message, place, hint)
 
 
-def _refuse_unordered(needs: Needs, labels: Mapping[str, np.ndarray]) -> None:
+def refuse_unordered(needs: Needs, labels: Mapping[str, np.ndarray]) -> None:
     if all(needs.known(name) is not None for name in labels):
         return
     for use in ordered_uses(needs.network):

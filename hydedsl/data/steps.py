@@ -48,6 +48,27 @@ def grid_of(times: np.ndarray) -> Grid | None:
     return next(fitting, None)
 
 
+def later_labels(times: np.ndarray, count: int, by_gaps: bool) -> np.ndarray | None:
+    """The steps after these, unless nothing tells: on their grid, or `by_gaps` as far apart as most of them are."""
+    is_dated, ahead = times.dtype.kind == "M", np.arange(1, count + 1)
+    if times.dtype == object or (is_dated and len(times) < 2) or (times[1:] <= times[:-1]).any():
+        return None
+    grid = grid_of(times) if is_dated else None
+    if grid is None:
+        return times[-1] + ahead * (_commonest(np.diff(times)) if by_gaps and len(times) > 1 else 1)
+    gap, days = int(_commonest(np.diff(grid.positions))) if by_gaps else 1, times.astype("datetime64[D]")
+    if grid.unit in _MONTHLY_STEPS:
+        return _in_months(times, _month(times[-1]) + ahead * gap * _MONTHLY_STEPS[grid.unit] * _MONTH)
+    if by_gaps and (grid.unit, gap) == ("days", 1) and grid.length > len(times) and np.is_busday(days).all():
+        return np.busday_offset(days[-1], ahead) + (times[-1] - days[-1])
+    return times[-1] + ahead * gap * _FIXED_STEPS[grid.unit]
+
+
+def _commonest(gaps: np.ndarray) -> np.ndarray:
+    values, counts = np.unique(gaps, return_counts=True)
+    return values[counts.argmax()]
+
+
 def first_off_grid(times: np.ndarray) -> int:
     """Which of some times that have no grid is to blame."""
     if times.dtype.kind == "M":

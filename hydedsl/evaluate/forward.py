@@ -29,9 +29,9 @@ def fill(
         evaluator.values[name] = np.array(array, order="C")
     for block in blocks:
         for part, count in batches(evaluator, block.pieces, draws, block.recursive):
-            for site in _steps(part, block, count) if block.recursive else [block.pieces[0].site(count)]:
+            for site in sites_by_step(part, block, count) if block.recursive else [block.pieces[0].site(count)]:
                 target = part.values[site.piece.node.name]
-                target[(slice(None), *site.cells.key) if count else site.cells.key] = _values(part, site, choose)
+                target[(slice(None), *site.cells.key) if count else site.cells.key] = values_at(part, site, choose)
 
 
 def batches(
@@ -70,7 +70,7 @@ def _entries(evaluator: Evaluator, piece: Piece) -> int:
     return prod(piece.cells.full_shape) * min(extra, 256)
 
 
-def _steps(evaluator: Evaluator, block: Block, draws: int | None) -> Iterator[Site]:
+def sites_by_step(evaluator: Evaluator, block: Block, draws: int | None) -> Iterator[Site]:
     assert evaluator.network.time
     axes = [piece.node.axes.index(evaluator.network.time.name) for piece in block.pieces]
     masks = [np.moveaxis(piece.mask, axis, 0) for piece, axis in zip(block.pieces, axes, strict=True)]
@@ -85,7 +85,7 @@ def _steps(evaluator: Evaluator, block: Block, draws: int | None) -> Iterator[Si
         yield piece.site(draws, replace(layouts[key], indices=tuple(indices)))
 
 
-def _values(evaluator: Evaluator, site: Site, choose: Chooser | None) -> np.ndarray:
+def values_at(evaluator: Evaluator, site: Site, choose: Chooser | None) -> np.ndarray:
     branches = resolve(evaluator, site)
     values = []
     for branch in branches:

@@ -31,9 +31,7 @@ class Options:
         for name, count, least in (("tune", self.tune, 0), ("cores", self.cores, 1)):
             if count is not None:
                 check_count(name, count, least)
-        if self.method not in METHODS:
-            hint = did_you_mean(self.method, METHODS) or f"use one of {listing(METHODS)}"
-            raise InferenceError(f"this version has no method `{self.method}`", hint=hint)
+        check_method(self.method, METHODS)
         accept = self.target_accept
         if accept is not None and not (isinstance(accept, numbers.Real) and 0 < accept < 1):
             raise InferenceError(f"`target_accept` must lie between 0 and 1, not {accept!r}")
@@ -43,6 +41,12 @@ class Options:
         """How many chains run at once."""
         available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return min(self.chains, self.cores or available)
+
+
+def check_method(method: Any, methods: tuple[str, ...], use: str = "") -> None:
+    if method not in methods:
+        hint = did_you_mean(method, methods) or f"use one of {listing(methods)}"
+        raise InferenceError(f"this version has no method `{method}`{f' for {use}' * bool(use)}", hint=hint)
 
 
 def check_count(name: str, count: Any, least: int = 1, most: int = 2**40) -> None:

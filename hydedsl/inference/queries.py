@@ -1,6 +1,7 @@
 """Questions about a network whose numbers are all given, and the choice of how to answer each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
@@ -9,19 +10,21 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data
-from hydedsl.errors import InferenceError, did_you_mean, listing
+from hydedsl.errors import InferenceError
 from hydedsl.inference.blame import impossible_evidence, unmatched_evidence
+from hydedsl.inference.choice import answered, smoothed_exactly
 from hydedsl.inference.exact.case import Case, Impossible, case_of
 from hydedsl.inference.exact.catalogue import Catalogue, catalogue_of
 from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.exact.splitting import gates_of, with_gates_inlined
 from hydedsl.inference.exact.system import system_for
-from hydedsl.inference.options import generator, node_names
+from hydedsl.inference.options import check_method, generator, node_names
 from hydedsl.inference.question import Question, ask, default_targets, soft_evidence, weights_at
-from hydedsl.network.network import Network, reachable
+from hydedsl.inference.temporal.chains import LONG, steps_in
+from hydedsl.network.network import Network
 from hydedsl.results.answer import Answer
 
-METHODS = ("auto", "exact", "weighting", "loopy", "mcmc")
+METHODS = ("auto", "exact", "weighting", "loopy", "particles", "mcmc")
 
 
 class Queries:
@@ -45,7 +48,7 @@ class Queries:
             self._everything if targets is None else list(dict.fromkeys(node_names(self.network, targets, "targets")))
         )
 
-    def _with_posterior(self, posterior: Any, names: Sequence[str], *given: Any) -> Question:
+    def with_posterior(self, posterior: Any, names: Sequence[str], *given: Any) -> Question:
         from hydedsl.inference.averaged.fitted import ask_with
         from hydedsl.results.stored import read_fit
 
@@ -54,15 +57,11 @@ class Queries:
     def query(
         self, targets: Any, evidence: Data | None, do: Data | None, soft: Any, posterior: Any, method: str, seed: Any
     ) -> Answer:
-        if method not in METHODS:
-            hint = did_you_mean(method, METHODS) or f"use one of {listing(METHODS)}"
-            raise InferenceError(f"this version has no method `{method}` for queries", hint=hint)
-        names, note, obstacle = self.names(targets), "", None
+        check_method(method, METHODS, "queries")
+        names = self.names(targets)
         if posterior is not None:
-            from hydedsl.inference.averaged.averaging import averaged
-
-            return averaged(self._with_posterior(posterior, names, evidence, do, soft), method, generator(seed))
-        if method in ("auto", "exact", "loopy"):
+            return self.answer(self.with_posterior(posterior, names, evidence, do, soft), method, seed)
+        if method == "loopy" or (self.catalogue and method in ("auto", "exact")):
             roles = self.catalogue.all_wanted if targets is None and self.catalogue else None
 
             def solve(case: Case) -> Answer:
@@ -75,22 +74,31 @@ class Queries:
             except OutOfReach as reason:
                 if method != "auto":
                     raise refusal(reason, f"{method} inference", "leave `method` out, to sample") from None
-                note, obstacle = f"There is no exact answer within reach, because {reason}.", reason.node
-        answer = _sampled(ask(self.network, names, evidence, do, soft), method, generator(seed), note)
-        exact = self._exact_part(names, obstacle, evidence, do, soft)
-        return answer if exact is None else answer.improved_by(exact)
+        return self.answer(ask(self.network, names, evidence, do, soft), method, seed)
 
-    def _exact_part(self, names: Sequence[str], obstacle: str | None, *given: Any) -> Answer | None:
-        """For the targets that no node in the way of an exact answer bears on, if it bears on no finding either."""
-        while obstacle:
-            behind = reachable(self.network.graph, [obstacle])
-            if not 0 < len(rest := [name for name in names if name not in behind]) < len(names):
-                break
-            try:
-                return self._on_case(partial(Case.answer, names=rest), rest, *given)
-            except OutOfReach as reason:
-                names, obstacle = rest, reason.node
-        return None
+    def answer(self, question: Question, method: str, seed: Any, long: int = LONG) -> Answer:
+        """Each target given all the evidence. The engines for chains come first if there are `long` steps or more."""
+        if question.kept and method != "particles":
+            from hydedsl.inference.averaged.averaging import averaged
+
+            return averaged(question, method, generator(seed))
+        with self.blaming(question):
+            return answered(
+                question,
+                method,
+                partial(self.smoothed_exactly, long=long),
+                lambda asked, note: _sampled(asked, method, generator(seed), note),
+            )
+
+    def smoothed_exactly(self, question: Question, long: int = 1) -> Answer:
+        return smoothed_exactly(question, lambda q: self.case_for(q).answer(q.targets), steps_in(question) >= long)
+
+    @contextmanager
+    def blaming(self, question: Question) -> Iterator[None]:
+        try:
+            yield
+        except Impossible:
+            self.blame(replace(question, targets=()))
 
     def exactly[T](self, what: str, solve: Callable[[Case], T], names: Sequence[str], evidence: Data | None) -> T:
         try:
@@ -143,7 +151,7 @@ class Queries:
         if posterior is not None:
             from hydedsl.inference.averaged import together
 
-            return together.joint(self._with_posterior(posterior, names, evidence))
+            return together.joint(self.with_posterior(posterior, names, evidence))
         return self.exactly("the joint distribution", lambda case: case.joint(names), names, evidence)
 
     def most_probable(self, evidence: Data | None, targets: Any, posterior: Any) -> dict[str, Any]:
@@ -157,13 +165,26 @@ class Queries:
             from hydedsl.inference.averaged import together
 
             names = self._finite() if targets is None else self.finite_names(targets, scalars_only=False)
-            question = self._with_posterior(posterior, names, evidence)
+            question = self.with_posterior(posterior, names, evidence)
             unknown = [name for name in names if name not in question.plan.settled]
             return together.most_probable(replace(question, targets=unknown) if targets is None else question)
+        if self.network.time:
+            with suppress(OutOfReach):
+                return self._best_path(evidence, targets)
         if targets is not None:
             return best_of(self.finite_names(targets, scalars_only=False), evidence)
         best = best_of([name for name in self._finite() if name not in self._gates], evidence, is_everything=True)
         return best | best_of(self._gates, [evidence, best]) if self._gates else best
+
+    def _best_path(self, evidence: Data | None, targets: Any) -> dict[str, Any]:
+        from hydedsl.inference.temporal.markov import MarkovEngine
+
+        names = self._finite() if targets is None else self.finite_names(targets, scalars_only=False)
+        if steps_in(question := ask(self.network, names, evidence)) < LONG:
+            raise OutOfReach("the chain is short")
+        unknown = [name for name in names if targets is not None or name not in question.plan.settled]
+        with self.blaming(question):
+            return MarkovEngine(question).most_probable(unknown)
 
     @cached_property
     def _gates(self) -> list[str]:
@@ -180,7 +201,7 @@ class Queries:
         if posterior is not None:
             from hydedsl.inference.averaged import together
 
-            return together.information(self._with_posterior(posterior, [name, *names], evidence))
+            return together.information(self.with_posterior(posterior, [name, *names], evidence))
         return self.exactly(
             "mutual information", lambda case: _information(case, name, case.unknown(names)), [name, *names], evidence
         )
@@ -188,7 +209,10 @@ class Queries:
 
 def _sampled(question: Question, method: str, rng: np.random.Generator, note: str) -> Answer:
     from hydedsl.inference import weighting
+    from hydedsl.inference.temporal import particles
 
+    if method == "particles":
+        return particles.smoothed(question, rng, note)
     obstacle = None if method == "mcmc" else weighting.obstacle_to_weighting(question)
     try:
         if method == "weighting":

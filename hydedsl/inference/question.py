@@ -4,7 +4,6 @@ import numbers
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import prod
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
@@ -25,20 +24,34 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Held:
+    """Draws of whole nodes that stand in for a posterior, and masks of the `cells` that they fill."""
+
+    cells: Mapping[str, np.ndarray]
+    arrays: Mapping[str, np.ndarray]
+    count: int
+
+    def whole_draws(self, name: str, which: np.ndarray) -> np.ndarray:
+        return self.arrays[name][which]
+
+
+@dataclass(frozen=True)
 class Question:
     """Cells that were set by force have a value among the observations, but no line.
 
     `soft` has for some nodes the codes or numbers that are weighted, and their weights. Any other has weight 0.
     `kept` and `fixed` are what a posterior brings. If `may_lack_inputs`, a cell of a target that lacks one is NaN.
+    `brought` masks further cells whose values the engine has from elsewhere, as from a belief about earlier steps.
     """
 
     network: Network
     observations: Observations
     targets: Sequence[str]
     soft: Mapping[str, tuple[np.ndarray, np.ndarray]]
-    kept: "Kept | None" = None
+    kept: "Kept | Held | None" = None
     fixed: Fixed = field(default_factory=dict)
     may_lack_inputs: bool = False
+    brought: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def findings(self) -> list[str]:
@@ -51,25 +64,34 @@ class Question:
     def plan(self) -> Plan:
         """For the part of the network that bears on the question."""
         values = self.observations.values
-        bearing = self._ancestors([*self.targets, *self.findings])
+        bearing = self.ancestors([*self.targets, *self.findings])
         nodes = {name: node for name, node in self.network.nodes.items() if name in bearing or name in values}
         # A node that is wholly set by force no longer has parents; one that only `observed` may read needs none.
         cut = [name for name in nodes if self._is_cut(name) or name not in bearing]
         nodes |= {name: replace(nodes[name], lines=(), informed_by=()) for name in cut}
         network = Network(self.network.dimensions, nodes)
         requested = () if self.may_lack_inputs else self.targets
-        given = self.kept.cells if self.kept else None
-        return make_plan(network, self.observations, requested=requested, given=given, fixed=self.fixed)
+        return make_plan(network, self.observations, requested=requested, given=self.filled, fixed=self.fixed)
+
+    @property
+    def given(self) -> Mapping[str, np.ndarray]:
+        """Masks of the cells that keep a posterior's draws."""
+        return self.kept.cells if self.kept else {}
+
+    @cached_property
+    def filled(self) -> dict[str, np.ndarray]:
+        """Masks of those, and of the cells that are brought."""
+        return {**self.given, **{name: mask | self.given.get(name, False) for name, mask in self.brought.items()}}
 
     def _is_cut(self, name: str) -> bool:
         lines = self.observations.lines
-        if self.kept and name in self.kept.cells:
+        if name in self.filled:
             return False
         return name not in lines or (
             name in self.observations.values and name not in self.findings and bool((lines[name] < 0).all())
         )
 
-    def _ancestors(self, names: Collection[str]) -> set[str]:
+    def ancestors(self, names: Collection[str]) -> set[str]:
         graph = self.network.graph.reverse(copy=False)
         found, pending = set(names), list(names)
         while pending:
@@ -117,7 +139,7 @@ class Question:
     @property
     def draws(self) -> int:
         """How many the posterior has; 1 if there is none."""
-        return prod(self.kept.reuse.fit.layout) if self.kept else 1
+        return self.kept.count if self.kept else 1
 
     def kept_draws(self, which: np.ndarray) -> dict[str, np.ndarray]:
         """Some of the draws of the nodes that are read."""

@@ -1,8 +1,9 @@
 """Carries a fit over to a frame that may have other labels: which draws are kept, and which reductions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hydedsl.errors import DataError, InferenceError, listing
 from hydedsl.evaluate.cells import pad, ramp
 from hydedsl.evaluate.expressions import Evaluator, Fixed, Scope
 from hydedsl.evaluate.pieces import Piece, cells_in, line_pieces
+from hydedsl.inference.question import default_targets
 from hydedsl.network.expressions import Lag, Over, Position, Reduce, Ref, Term, children, references, walk
 from hydedsl.network.frame import codes_in
 from hydedsl.network.labels import label_text
@@ -65,10 +67,10 @@ class Reuse:
             self._codes[dimension] = np.full(len(labels), -1) if is_new else codes_in(labels, old.labels[dimension])
         return self._codes[dimension]
 
-    def refuse_late_start(self) -> None:
+    def refuse_late_start(self, afresh: Collection[str] = ()) -> None:
         """A fitted series that lost its early steps would begin again from its `first` line, not carry on."""
         network, old = self.fit.network, self.fit.frame
-        for name, node in network.nodes.items():
+        for name, node in ((name, node) for name, node in network.nodes.items() if name not in afresh):
             lagged = {term.dimension for line in node.lines for term in walk(line.law) if isinstance(term, Lag)}
             for time in lagged.intersection(node.axes, old.labels) - old.counted - self.observations.frame.counted:
                 first, fitted_first = self.observations.frame.labels[time][:1], old.labels[time][:1]
@@ -147,6 +149,10 @@ class Kept:
     only: Mapping[str, np.ndarray] = field(default_factory=dict)  # The codes that are left of some dimensions.
     _fitted: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
+    @property
+    def count(self) -> int:
+        return prod(self.reuse.fit.layout)
+
     def draws(self, name: str, which: slice | np.ndarray) -> np.ndarray:
         """Some of a node's draws, on the new labels, with NaN in the cells that are not kept."""
         fit, mask = self.reuse.fit, self.cells[name]
@@ -168,6 +174,18 @@ class Kept:
             message = f"some of the posterior's draws of `{name}` are blank, or have labels that this data lacks"
             raise InferenceError(message, self.reuse.fit.network.nodes[name].span, "declare its labels in the model")
         return draws
+
+
+def reductions_of(network: Network, observations: Observations) -> Fixed:
+    """The values of the data's reductions over the time, such as `mean(x)`."""
+    settled, time = settle(network, observations), network.time and network.time.name
+    constant = settled.nodes - set(default_targets(network))
+    return {
+        term: (free, _evaluated(settled.known, term, free))
+        for node in network.nodes.values()
+        for term, free in _reductions(node)
+        if time not in free and all(ref.node in constant for ref in references(term))
+    }
 
 
 def at_codes(array: np.ndarray, dimensions: Sequence[str], codes: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -8,13 +8,14 @@ import networkx as nx
 import numpy as np
 
 from hydedsl.data import Observations
+from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import Question, overridden
 from hydedsl.network.expressions import Position, Ref, walk
 from hydedsl.network.laws import Draw
 from hydedsl.network.network import Dimension, Line, Network, Node, Role, reachable
 from hydedsl.network.rewriting import CASES, with_children
 
-_DRAWS = "draw of the posterior"
+DRAWS = "draw of the posterior"
 
 
 def _in_own_copy(term: Any, dimension: str, varying: Collection[str]) -> Any:
@@ -51,6 +52,13 @@ def with_cases(network: Network, shared: Collection[str] = ()) -> Network:
     return Network({**network.dimensions, CASES: Dimension(CASES)}, nodes)
 
 
+def with_draws(network: Network, varying: Collection[str], fixed: Fixed) -> tuple[Network, Fixed]:
+    """The `varying` nodes gain `DRAWS` as their first dimension. No other may read them."""
+    nodes = {name: _widened(node, DRAWS, varying) if name in varying else node for name, node in network.nodes.items()}
+    fixed = {_in_own_copy(term, DRAWS, varying): value for term, value in fixed.items()}
+    return Network({**network.dimensions, DRAWS: Dimension(DRAWS)}, nodes), fixed
+
+
 def in_each_draw(question: Question, which: np.ndarray) -> Question:
     """A question that needs no posterior: it has a copy for each of these draws, whose kept cells are set by force.
 
@@ -60,12 +68,11 @@ def in_each_draw(question: Question, which: np.ndarray) -> Question:
     varying = {*lines, *kept, *question.targets}
     nodes, values = {}, overridden(kept, plan.known.values)
     for name, node in plan.network.nodes.items():
-        nodes[name] = _widened(node, _DRAWS, varying) if name in varying else replace(node, lines=(), informed_by=())
+        nodes[name] = node if name in varying else replace(node, lines=(), informed_by=())
         if name in varying:
             values[name] = np.broadcast_to(values[name], (len(which), *plan.frame.shape(node)))
     lines = {name: np.broadcast_to(own, (len(which), *own.shape)) for name, own in lines.items()}
-    network = Network({**plan.network.dimensions, _DRAWS: Dimension(_DRAWS)}, nodes)
-    frame = replace(plan.frame, labels={**plan.frame.labels, _DRAWS: np.arange(len(which))})
-    fixed = {_in_own_copy(term, _DRAWS, varying): value for term, value in question.fixed.items()}
+    network, fixed = with_draws(Network(plan.network.dimensions, nodes), varying, question.fixed)
+    frame = replace(plan.frame, labels={**plan.frame.labels, DRAWS: np.arange(len(which))})
     observations = Observations(frame, values, lines)
     return Question(network, observations, question.targets, {}, None, fixed, question.may_lack_inputs)

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,8 @@ def marginal(node: Node, frame: Frame, columns: pd.Index, values: np.ndarray) ->
     """`values` has the node's axes, and then the columns."""
     if not node.axes:
         return series(values, columns, node.name)
-    return pd.DataFrame(values[frame.exists(node)], cell_index(node, frame), columns)
+    rows = values[frame.exists(node)] if frame.is_ragged(node.axes) else values.reshape(-1, values.shape[-1]).copy()
+    return pd.DataFrame(rows, cell_index(node, frame), columns, copy=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +102,7 @@ class Answer(Mapping[str, Marginal]):
     def improved_by(self, exact: "Answer") -> "Answer":
         """A sampled answer with the exact one in its place for some of the targets, whose error is then 0."""
         found = {name: exact[name] for name in exact}
-        errors = {name: 0 * (each[["mean"]] if each.axes[-1].equals(MOMENTS) else each) for name, each in found.items()}
+        errors = {name: no_error(each) for name, each in found.items()}
         return replace(
             self,
             compute=ChainMap(found, self).__getitem__,  # type: ignore[arg-type]
@@ -109,18 +111,41 @@ class Answer(Mapping[str, Marginal]):
             note=f"{self.note} All the same, it is exact for {listing(f'`{name}`' for name in exact)}.",
         )
 
+    def completed_by(self, names: Sequence[str], sampled: Callable[[], "Answer"], note: str) -> "Answer":
+        """For all these targets. Those that this answer lacks are only sampled once one of them is asked for."""
+        own = listing(f"`{name}`" for name in self.names)
+
+        def error(name: str) -> Marginal:
+            if name not in self.names:
+                return (sampled().error or {})[name]
+            return self.error[name] if self.error else no_error(self[name])
+
+        return replace(
+            self,
+            names=names,
+            compute=Deferred(names, lambda name: self[name] if name in self.names else sampled()[name]).__getitem__,
+            exact=False,
+            error=Deferred(names, error),
+            sample=lambda: sampled().draws,
+            note=f"{note} That method answers for {own}; the other targets are sampled. {self.note}".strip(),
+        )
+
     def __reduce__(self) -> tuple:
         draws = vars(self).get("draws") if callable(self.sample) else self.sample
-        rest = self.method, self.exact, self.log_evidence, self.error, draws, self.note
+        rest = self.method, self.exact, self.log_evidence, self.error and dict(self.error), draws, self.note
         return Answer, (list(self.names), dict(self).__getitem__, *rest)
 
     def __repr__(self) -> str:
-        return "\n\n".join([*map(self._table, self.names), self._caption()])
+        return self.to_text(_MOST_ROWS)
 
-    def _table(self, name: str) -> str:
+    def to_text(self, most_rows: int | None = None) -> str:
+        """The tables, and how they were found. One that has more rows shows those at its ends."""
+        return "\n\n".join([*(self._table(name, most_rows) for name in self.names), self._caption()])
+
+    def _table(self, name: str, most_rows: int | None) -> str:
         found = self[name]
         if isinstance(found, pd.DataFrame):
-            text = found.rename(columns=label_text).to_string(float_format="{:.4g}".format, max_rows=_MOST_ROWS)
+            text = found.rename(columns=label_text).to_string(float_format="{:.4g}".format, max_rows=most_rows)
             return f"{name}\n{text}"
         errors = self.error[name] if self.error else {}
         width = max(len(label_text(label)) for label in found.index)
@@ -131,7 +156,7 @@ class Answer(Mapping[str, Marginal]):
         return "\n".join([name, *rows])
 
     def _caption(self) -> str:
-        words = [f"{'Exact' if self.exact else 'Approximate'}, by {_METHODS[self.method]}.", self.note]
+        words = [f"{'Exact' if self.exact else 'Approximate'}, by {_METHODS.get(self.method, self.method)}.", self.note]
         if self.error:
             worst = max(float(np.fmax.reduce(error.to_numpy(), axis=None, initial=0)) for error in self.error.values())
             words.append(f"The Monte Carlo error is at most {worst:.2g}.")
@@ -142,18 +167,42 @@ class Answer(Mapping[str, Marginal]):
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as JSON can hold them."""
 
+        def entries(labels: pd.Index, values: list[float]) -> dict:
+            return {label_text(label): v if isfinite(v) else None for label, v in zip(labels, values, strict=True)}
+
         def plain(found: Marginal) -> dict:
             if isinstance(found, pd.Series):
-                return {label_text(label): value if np.isfinite(value) else None for label, value in found.items()}
+                return entries(found.index, found.tolist())
             cells = (cell if isinstance(cell, tuple) else (cell,) for cell in found.index)
-            return {
-                ", ".join(map(label_text, cell)): plain(row)
-                for cell, (_, row) in zip(cells, found.iterrows(), strict=True)
-            }
+            rows = zip(cells, found.to_numpy().tolist(), strict=True)
+            return {", ".join(map(label_text, cell)): entries(found.columns, row) for cell, row in rows}
 
         about = {"method": self.method, "exact": self.exact, "log_evidence": self.log_evidence, "note": self.note}
         errors = {"error": {name: plain(error) for name, error in self.error.items()}} if self.error else {}
         return {**about, "marginals": {name: plain(found) for name, found in self.items()}, **errors}
+
+
+def no_error(found: Marginal) -> Marginal:
+    return 0 * (found[["mean"]] if found.axes[-1].equals(MOMENTS) else found)
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred(Mapping[str, Marginal]):
+    """Each table is made when it is asked for."""
+
+    names: Sequence[str]
+    compute: Callable[[str], Marginal]
+
+    def __getitem__(self, name: str) -> Marginal:
+        if name not in self.names:
+            raise KeyError(name)
+        return self.compute(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 class _NotATarget(InferenceError, KeyError):
@@ -165,4 +214,6 @@ _METHODS = {
     "weighting": "likelihood weighting",
     "loopy": "loopy belief propagation",
     "mcmc": "MCMC",
+    "particles": "a particle filter",
+    "forward": "drawing forward",
 }

@@ -31,10 +31,13 @@ class Fit:
         sizes = self.tree["posterior"].sizes
         return sizes["chain"], sizes["draw"]
 
+    def holds(self, name: str) -> bool:
+        return Names(self.network).nodes[name] in self.tree["posterior"].data_vars
+
     def draws(self, node: Node, frame: Frame) -> np.ndarray:
         """A node's draws in a row, with any labels coded as in `frame`."""
         names = Names(self.network)
-        if names.nodes[node.name] not in self.tree["posterior"].data_vars:
+        if not self.holds(node.name):
             hint = f"sample again, with `{node.name}` among the nodes of `keep`"
             raise InferenceError(f"the posterior has no draws of `{node.name}`", hint=hint)
         array = _decoded(self.tree["posterior"][names.nodes[node.name]], node, (*SAMPLE_DIMS, *names.dims(node)), frame)

@@ -32,26 +32,30 @@ def averaged(question: Question, method: str, rng: np.random.Generator) -> Answe
     """A query with a posterior."""
     if method == "loopy":
         raise InferenceError("loopy belief propagation cannot use a posterior", hint="leave `method` out")
-    question, log_scale = _with_weights_as_findings(question)
+    question, log_scale = with_weights_as_findings(question)
 
     def answer_from(run: Run) -> Answer:
         run = rescued(question, run, rng, may_chain=method != "weighting") if run.weak else run
         log_evidence = None if run.log_evidence is None else run.log_evidence + log_scale
-        note = description(question, run)
         if run.method != "exact":
+            note = description(question, run)
             logs = np.zeros(max(map(len, run.draws.values()), default=run.used))
             return estimate(
                 question.plan, run.draws, logs, None, rng, run.method, log_evidence, note, min(run.used, BATCHES)
             )
-        errors = {name: tally.error() for name, tally in run.tallies.items()} if run.used > 1 else None
-        marginal = cache(lambda name: run.tallies[name].marginal())
 
         def draws() -> Any:
             return answer_from(_sampled_run(question, "auto", rng, is_detailed=True)).draws
 
-        return Answer(question.targets, lambda n: marginal(n).copy(), "exact", False, log_evidence, errors, draws, note)
+        return replace(tallied_answer(question, run), log_evidence=log_evidence, sample=draws)
 
     return answer_from(first_run(question, method, rng, is_detailed=True))
+
+
+def tallied_answer(question: Question, run: Run) -> Answer:
+    errors = {name: tally.error() for name, tally in run.tallies.items()} if run.used > 1 else None
+    marginal, note = cache(lambda name: run.tallies[name].marginal()), description(question, run)
+    return Answer(list(run.tallies), lambda name: marginal(name).copy(), "exact", False, None, errors, note=note)
 
 
 def description(question: Question, run: Run) -> str:
@@ -146,7 +150,7 @@ def _chained(question: Question, rng: np.random.Generator, earlier: Run | None) 
         raise (earlier and earlier.unmatched) or unmatched_evidence(question, lambda _: False) from None
 
 
-def _with_weights_as_findings(question: Question) -> tuple[Question, float]:
+def with_weights_as_findings(question: Question) -> tuple[Question, float]:
     """Soft evidence is an observed child whose chance goes with the weights; and the logarithm of their scale."""
     nodes, values, log_scale = {}, {}, 0.0
     for name, (states, weights) in question.soft.items():

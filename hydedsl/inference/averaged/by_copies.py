@@ -1,18 +1,24 @@
 """Answers from the engines for plain questions, given a copy of the question for each draw of a posterior."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from math import prod
 
 import numpy as np
 
 from hydedsl.inference import weighting
+from hydedsl.inference.averaged.by_chains import Outcomes, outcomes
 from hydedsl.inference.averaged.runs import FEWEST_DRAWS, Run, spread, tallies_for, target_sizes
 from hydedsl.inference.exact.case import case_of
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.options import Options
 from hydedsl.inference.question import Question
+from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.widening import in_each_draw
+from hydedsl.network.network import Node
+from hydedsl.results.answer import Answer
 from hydedsl.results.tally import Chances, Points
 
 # In cells, over all copies. Beyond these, fewer of the posterior's draws are used.
@@ -24,19 +30,47 @@ _MOST_CHAINED_DRAWS, _DRAWS_A_CHAIN = 1000, 500
 
 def eliminated(question: Question, is_detailed: bool, most_work: float = np.inf) -> Run:
     """By the exact engine. It is refused if all the draws together would be more than `most_work` cells."""
-    work = 1.0 + sum(piece.mask.size for piece in (*question.unknown, *question.informative))
+    work = _work(question)
+    if is_detailed and work * question.draws <= most_work:
+        with suppress(OutOfReach):
+            return answered(question, lambda copies: by_chain_engine(copies, lambda engine: engine.smooth()))
     if work * question.draws <= most_work:
         system = system_for(in_each_draw(question, spread(question, 1)))
         entries = system.graph.cost + len(system.graph.factors.values) + sum(rows.weights.size for rows in system.rows)
         work += entries / _ENTRIES_A_CELL
     if work * question.draws > most_work:
         raise OutOfReach("drawing is much quicker")
+    return _added_up(question, work, is_detailed, partial(_in_draws, question))
+
+
+def answered(question: Question, solve: Callable[[Question], Answer], nodes: Mapping[str, Node] | None = None) -> Run:
+    """By an engine that gives whole answers. `nodes` are the targets, where it gives them other axes."""
+    nodes = nodes or {name: question.network.nodes[name] for name in question.targets}
+
+    def in_draws(which: np.ndarray) -> Outcomes:
+        return outcomes(solve(in_each_draw(question, which)), nodes, question.plan.frame, len(which))
+
+    list(in_draws(spread(question, 2)))  # An engine that declines does so before memory is taken.
+    return _added_up(question, _work(question), True, in_draws, nodes)
+
+
+def _work(question: Question) -> float:
+    return 1.0 + sum(piece.mask.size for piece in (*question.unknown, *question.informative))
+
+
+def _added_up(
+    question: Question,
+    work: float,
+    is_detailed: bool,
+    in_draws: Callable[[np.ndarray], Outcomes],
+    nodes: Mapping[str, Node] | None = None,
+) -> Run:
     which = spread(question, max(FEWEST_DRAWS, _MOST_ELIMINATED // work))
-    tallies = tallies_for(question, len(which), 3, is_detailed)
+    tallies = tallies_for(question, len(which), 3, is_detailed, nodes)
     start, size = 0, max(1, int(_ELIMINATED_AT_ONCE // work))
     while start < len(which):
         try:
-            found = list(_in_draws(question, which[start : start + size]))
+            found = list(in_draws(which[start : start + size]))
         except OutOfReach:
             # A node's values are listed for all the copies together, so fewer copies may have a short enough list.
             if size == 1:
@@ -50,7 +84,7 @@ def eliminated(question: Question, is_detailed: bool, most_work: float = np.inf)
     return Run("exact", len(which), tallies=tallies)
 
 
-def _in_draws(question: Question, which: np.ndarray) -> Iterator[tuple[str, np.ndarray, Points | Chances]]:
+def _in_draws(question: Question, which: np.ndarray) -> Outcomes:
     marginals = case_of(system_for(in_each_draw(question, which))).marginals(question.targets)
     for name, size in target_sizes(question).items():
         if marginals.is_discrete(name):

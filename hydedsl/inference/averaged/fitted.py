@@ -37,19 +37,23 @@ def ask_with(
     soft: Any = None,
     ignored: Collection[str] = (),
     supply: Supply | None = None,
+    afresh: Collection[str] = (),
 ) -> Question:
-    """`network` is the fit's, or that with cases. The data of `ignored` nodes is not evidence. `supply` is it, read."""
+    """`network` is the fit's, or that with cases. The data of `ignored` nodes is not evidence. `supply` is it, read.
+
+    The nodes that start `afresh` keep no draws.
+    """
     supply = supply or gather(Needs(network), evidence)
     mentioned = {key.dimension for key in supply.keys()}  # noqa: SIM118 (it is no dict)
     inputs = _inherited_inputs(fit, network, supply)
     observations, inherited = _bound(fit, network, evidence, do, supply, mentioned, inputs)
     values = {name: array for name, array in observations.values.items() if name not in ignored}
     reuse = Reuse(fit, _without_cases(network, replace(observations, values=values)), inherited)
-    reuse.refuse_late_start()
+    reuse.refuse_late_start(afresh)
     forced, fixed = forced_values(network, do, observations), reuse.fixed_reductions()
     # Blank cells of the fitted data were sampled given the rest of it, so they only keep their draws beside that.
     unseen = [name for name in fit.values if not (reuse.is_same_data and name in reuse.observations.values)]
-    kept = Kept(reuse, reuse.kept_cells(reuse.affected_by(forced) | dict.fromkeys(unseen, np.array(True))))
+    kept = Kept(reuse, reuse.kept_cells(reuse.affected_by(forced) | dict.fromkeys([*unseen, *afresh], np.array(True))))
     values |= {name: reuse.carried(fit.values[name], network.nodes[name].axes) for name in inputs}
     absent = {name for name in unseen if inherited.issuperset(network.nodes[name].axes) and network.nodes[name].lines}
     if absent := absent - values.keys() - set(ignored):

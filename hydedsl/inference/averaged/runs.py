@@ -1,5 +1,6 @@
 """What the engines that work within each draw of a posterior share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import prod
 
@@ -8,6 +9,7 @@ import numpy as np
 from hydedsl.errors import DataError
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import Question
+from hydedsl.network.network import Node
 from hydedsl.results.tally import Tally
 
 BATCHES = 20
@@ -41,9 +43,11 @@ def target_sizes(question: Question) -> dict[str, int]:
     return {name: prod(question.plan.frame.shape(question.network.nodes[name])) for name in question.targets}
 
 
-def tallies_for(question: Question, used: int, trials: int, is_detailed: bool) -> dict[str, Tally]:
+def tallies_for(
+    question: Question, used: int, trials: int, is_detailed: bool, nodes: Mapping[str, Node] | None = None
+) -> dict[str, Tally]:
     """If `is_detailed`, they give quantiles and errors."""
-    nodes, batches = question.network.nodes, min(used, BATCHES) if is_detailed else 1
+    nodes, batches = nodes or question.network.nodes, min(used, BATCHES) if is_detailed else 1
     if is_detailed:
         sizes = {name: size for name, size in target_sizes(question).items() if not nodes[name].finite}
         require_room(

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 import pytensor.tensor as pt
 
-from hydedsl.evaluate.chances import log_chances
+from hydedsl.evaluate.chances import RowDensity, interpreted, log_chances
 from hydedsl.evaluate.densities import log_density
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import Chooser
@@ -37,7 +37,7 @@ class Scorer:
         else:
             value = states.reshape(-1, *[1] * len(piece.cells.shape))
         if piece.event_axes and np.isnan(value).any():
-            return _of_seen_entries(site, branches, value)
+            return of_seen_entries(site, branches, value)
         logs = self._natively(piece, branches, value, is_data=states is None)
         return log_chances(site, branches, value) if logs is None else logs
 
@@ -75,7 +75,9 @@ def _among_seen(law: Distribution, is_seen: np.ndarray) -> np.ndarray:
     return np.where(is_seen[..., None] & is_seen[..., None, :], _covariance(law), np.eye(is_seen.shape[-1]))
 
 
-def _of_seen_entries(site: Site, branches: list[Branch], value: np.ndarray) -> np.ndarray:
+def of_seen_entries(
+    site: Site, branches: list[Branch], value: np.ndarray, density: RowDensity = interpreted
+) -> np.ndarray:
     is_seen = ~np.isnan(value)
 
     def marginal(branch: Branch) -> Branch:
@@ -84,7 +86,7 @@ def _of_seen_entries(site: Site, branches: list[Branch], value: np.ndarray) -> n
         return replace(branch, outcome=replace(law, parameters=parameters))
 
     stand_ins = (~is_seen).sum(axis=-1) * -np.log(2 * np.pi) / 2
-    return log_chances(site, list(map(marginal, branches)), np.nan_to_num(value)) - stand_ins
+    return log_chances(site, list(map(marginal, branches)), np.nan_to_num(value), density=density) - stand_ins
 
 
 def partly_seen(plan: Plan) -> list[Piece]:

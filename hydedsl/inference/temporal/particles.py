@@ -1,0 +1,226 @@
+"""Answers from a particle filter, and how many particles it is given."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+
+from hydedsl.errors import ConvergenceWarning, InferenceError
+from hydedsl.inference import weighting
+from hydedsl.inference.averaged.averaging import with_weights_as_findings
+from hydedsl.inference.averaged.runs import BATCHES, spread, target_sizes
+from hydedsl.inference.memory import require_room
+from hydedsl.inference.question import Question
+from hydedsl.inference.simulation import draw_the_rest
+from hydedsl.inference.temporal.cloud import Cloud, distinct, picked
+from hydedsl.inference.temporal.reach import at_step, foresighted, refuse_foresight, time_axis, without_time
+from hydedsl.inference.temporal.sweep import Sweep
+from hydedsl.network.frame import Frame
+from hydedsl.network.labels import label_text
+from hydedsl.plan import Plan
+from hydedsl.results.answer import Answer, Deferred, Marginal, marginal
+from hydedsl.results.estimates import estimate, summed_up
+from hydedsl.results.stepwise import Stepwise
+from hydedsl.results.tree import Groups
+
+PARTICLES = weighting.DRAWS
+GROUPS, _FEWEST_A_GROUP = 200, 250
+_COLLAPSED = 100  # Particles that count.
+_MOST_GROWTH, _MOST_WORK = 10, 10**8  # The work is in particles times cells.
+
+
+def first_cloud(question: Question, is_weighed: bool = True) -> Cloud:
+    groups = min(question.draws, GROUPS if is_weighed else PARTICLES)
+    return Cloud(groups, max(ceil(PARTICLES / groups), _FEWEST_A_GROUP if is_weighed else 1))
+
+
+def require_drawable(question: Question) -> None:
+    if obstacle := weighting.obstacle_to_weighting(question):
+        [problem] = obstacle.diagnostics
+        hint = "give it a proper prior; or, for a parameter, `sample` first and pass the result as `posterior=`"
+        raise InferenceError(problem.message.replace("weighting", "a particle filter", 1), problem.place, hint)
+
+
+def swept[T](
+    question: Question, rng: np.random.Generator, run: Callable[[Sweep], T], copies: float = 0
+) -> tuple[T, Sweep, str]:
+    """What `run` makes of a sweep, again with more particles if too few count; and a note on that.
+
+    `run` keeps so many numbers for each particle as `copies` says.
+    """
+    require_drawable(question)
+    cloud, cells = first_cloud(question, bool(question.informative)), sum(p.mask.size for p in question.unknown) or 1
+    given = question.kept_draws(spread(question, cloud.groups))
+    require_room(cloud.size * copies, target_sizes(question), "ask for fewer targets, or fewer steps")
+    found = run(sweep := Sweep(question, cloud, given, rng))
+    growth = min(_MOST_GROWTH, _MOST_WORK // (cloud.size * max(cells, 2 * copies)))
+    if min(sweep.fewest, sweep.founders) < weighting.LEAST and growth > 1:
+        found = run(sweep := Sweep(question, Cloud(cloud.groups, int(cloud.each * growth)), given, rng))
+    return found, sweep, verdict(question, sweep)
+
+
+def verdict(question: Question, sweep: Sweep) -> str:
+    """How well the particles did. It warns if they collapsed."""
+    cloud, time, labels = sweep.cloud, question.network.time, question.observations.frame.labels
+    words = [f"It rests on {cloud.size:,} particles{' for each series' * bool(sweep.series)}"]
+    words[0] += f", shared among {cloud.groups:,} of the posterior's draws." if cloud.groups > 1 else "."
+    if sweep.lost_groups:
+        words.append(f"The evidence was impossible in {sweep.lost_groups:,} draws, which were left out from there on.")
+    if (fewest := min(sweep.fewest, sweep.founders)) < np.inf:
+        words.append(f"At least {fewest:,.0f} count.")
+    if sweep.founders < _COLLAPSED:
+        message = f"Of the values drawn for the latent nodes without time, only {sweep.founders:.0f} still count."
+        warnings.warn(f"{message} Use `sample`, and pass its result as `posterior=`.", ConvergenceWarning, stacklevel=2)
+    elif sweep.fewest < _COLLAPSED:
+        step = labels[time.name][sweep.weakest_step :][:1].tolist() if time and time.name in labels else []
+        where = f" at `{time.name}` {label_text(step[0])}" if time and step else ""
+        message = f"The particles' weights collapsed{where}: only {sweep.fewest:.0f} of {cloud.size:,} count."
+        advice = 'Look for an outlier or a very vague start there, or use `smooth` with `method="mcmc"`.'
+        warnings.warn(f"{message} {advice}", ConvergenceWarning, stacklevel=2)
+    return " ".join(words)
+
+
+def _parted(question: Question) -> tuple[list[str], list[str]]:
+    """The targets with time, and those without."""
+    network = question.network
+    timed = [name for name in question.targets if time_axis(network, network.nodes[name]) is not None]
+    return timed, [name for name in question.targets if name not in timed]
+
+
+def filtered(question: Question, rng: np.random.Generator, note: str) -> Answer:
+    plan, (timed, static), again = question.plan, _parted(question), deepcopy(rng)
+
+    def run(sweep: Sweep) -> dict[str, Stepwise]:
+        tables = {name: Stepwise(plan.network.nodes[name], plan.frame, plan.network.time) for name in question.targets}
+        for step in sweep.steps():
+            for name in timed:
+                tables[name].add_draws(sweep.evaluator.at(name, step), BATCHES)
+        sweep.finish()
+        for name in static:
+            tables[name].add_draws(sweep.evaluator.at(name, 0), BATCHES)
+        return tables
+
+    def draws() -> Any:
+        """The same run once more, since few callers want what takes so much memory."""
+
+        def keep(sweep: Sweep) -> dict[str, np.ndarray]:
+            found = blank_draws(question, timed, sweep.cloud.size)
+            for step in sweep.steps():
+                for name in timed:
+                    found[name][at_step(1 + plan.network.nodes[name].axes.index(time), step)] = sweep.evaluator.at(
+                        name, step
+                    )
+            sweep.finish()
+            return found | {name: in_all(sweep, name, 0) for name in static}
+
+        with warnings.catch_warnings(action="ignore"):
+            found = existing(question, swept(question, again, keep)[0])
+        return Groups(plan).nodes({name: found[name][None] for name in question.targets})
+
+    time = plan.network.time.name if plan.network.time else ""
+    tables, sweep, words = swept(question, rng, run)
+    marginals: dict[str, Marginal] = {name: table.marginal() for name, table in tables.items()}
+    errors = {name: table.error() for name, table in tables.items()}
+    note = f"{note} {words}".strip()
+    return Answer(question.targets, marginals.__getitem__, "particles", False, sweep.log_evidence, errors, draws, note)
+
+
+def at_one_step(question: Question, sweep: Sweep, step: int, names: Sequence[str], note: str) -> Answer:
+    """Without the time dimension. Its tables are made when they are asked for."""
+    plan, draws = question.plan, {name: in_all(sweep, name, step) for name in names}
+    nodes = {name: without_time(plan.network, node) for name, node in plan.network.nodes.items()}
+    plan = replace(plan, network=replace(plan.network, nodes=nodes))
+    return equally_weighted(plan, draws, lambda name: plan.frame, "particles", sweep.log_evidence, note)
+
+
+def equally_weighted(
+    plan: Plan,
+    draws: Mapping[str, np.ndarray],
+    frame_for: Callable[[str], Frame],
+    method: str,
+    log_evidence: float | None,
+    note: str,
+) -> Answer:
+    """`draws` are on the plan's frame, and the tables on frames that may start later. Neighbours may be alike."""
+
+    @cache
+    def tables(name: str) -> tuple[Marginal, Marginal]:
+        node, frame = plan.network.nodes[name], frame_for(name)
+        values = draws[name][(slice(None), *(slice(-length, None) for length in frame.shape(node)))]
+        weights = np.full(len(values), 1 / len(values))
+        columns, table, error = summed_up(node, frame, values.reshape(len(values), -1), weights, None, BATCHES)
+        table, error = (array.reshape((*values.shape[1:], -1)) for array in (table, error))
+        return marginal(node, frame, columns, table), marginal(node, frame, columns[: error.shape[-1]], error)
+
+    def dataset() -> Any:
+        return Groups(plan).nodes({name: np.array(values[None]) for name, values in draws.items()})
+
+    marginals, errors = Deferred(list(draws), lambda n: tables(n)[0]), Deferred(list(draws), lambda n: tables(n)[1])
+    return Answer(list(draws), marginals.__getitem__, method, False, log_evidence, errors, dataset, note.strip())
+
+
+def in_all(sweep: Sweep, name: str, step: int) -> np.ndarray:
+    values = sweep.evaluator.at(name, step)
+    return np.broadcast_to(values, (sweep.cloud.size, *values.shape[1:]))
+
+
+def blank_draws(question: Question, names: Iterable[str], count: int) -> dict[str, np.ndarray]:
+    shapes = {name: question.observations.frame.shape(question.network.nodes[name]) for name in names}
+    sizes = {name: prod(shape) for name, shape in shapes.items()}
+    require_room(4 * count * sum(sizes.values()), sizes, "ask for fewer targets, or fewer steps")
+    return {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
+
+
+def existing(question: Question, draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """With NaN in the cells outside their series."""
+    frame, nodes = question.observations.frame, question.network.nodes
+    for name in draws:
+        if frame.is_ragged(nodes[name].axes):
+            draws[name][:, ~frame.exists(nodes[name])] = np.nan
+    return draws
+
+
+def smoothed(question: Question, rng: np.random.Generator, note: str) -> Answer:
+    """Each last particle's line of ancestors is a path."""
+    question, log_scale = with_weights_as_findings(question)
+    plan, network = question.plan, question.plan.network
+    time = network.time.name if network.time else None
+    late = {name for name in foresighted(question) if time_axis(network, network.nodes[name]) is not None}
+
+    def run(sweep: Sweep) -> dict[str, np.ndarray]:
+        held = sweep.cloud.values.keys() & {*sweep.lasting, *question.given}
+        timed = [name for name in held if time in network.nodes[name].axes]
+        paths, pending, parents = blank_draws(question, timed, sweep.cloud.size), [], []
+        sweep.on_resampling = lambda picks: pending.append(picks.astype(np.int32))
+        for step in sweep.steps():
+            for name in timed:
+                paths[name][at_step(1 + network.nodes[name].axes.index(time or ""), step)] = sweep.evaluator.at(
+                    name, step
+                )
+            parents.append(pending.pop() if pending else None)
+        sweep.finish()
+        line = pending.pop() if pending else None
+        for step in reversed(range(sweep.length)):
+            for name in timed if line is not None else ():
+                node = network.nodes[name]
+                place = at_step(1 + node.axes.index(time or ""), step)
+                paths[name][place] = picked(paths[name][place], without_time(network, node).axes, sweep.series, line)
+            if (picks := parents.pop()) is not None:
+                line = picks if line is None else np.take_along_axis(picks, line, axis=-1)
+                if (count := distinct(line)) < sweep.fewest:
+                    sweep.fewest, sweep.weakest_step = count, step
+        return existing(question, paths) | {name: in_all(sweep, name, 0) for name in held if name not in timed}
+
+    copies = 2 * sum(piece.mask.size for piece in question.unknown)
+    paths, sweep, words = swept(question, rng, run, copies)
+    refuse_foresight(network, late.intersection(sweep.lasting), "a particle filter")
+    rest = [piece for piece in question.unknown if piece.node.name not in sweep.lasting]
+    values, size = draw_the_rest(plan, rest, paths, sweep.cloud.size, rng).values, sweep.cloud.size
+    draws = {n: np.broadcast_to(values[n], (size, *plan.frame.shape(network.nodes[n]))) for n in question.targets}
+    note, log_evidence = f"{note} {words}".strip(), sweep.log_evidence + log_scale
+    return estimate(plan, draws, np.zeros(size), None, rng, "particles", log_evidence, note, BATCHES)

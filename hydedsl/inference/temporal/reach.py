@@ -1,0 +1,101 @@
+"""How far a network's lines reach along the time, and along which dimensions its series keep to themselves."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from hydedsl.errors import InferenceError
+from hydedsl.evaluate.expressions import Evaluator, Scope
+from hydedsl.evaluate.pieces import line_pieces
+from hydedsl.evaluate.reads import reads
+from hydedsl.inference.question import Question, default_targets
+from hydedsl.network.expressions import Anchor, End, Lag, Over, Position, Reduce, Ref, Term, children, walk
+from hydedsl.network.network import Network, Node, reachable
+
+
+def time_axis(network: Network, node: Node) -> int | None:
+    time = network.time
+    return node.axes.index(time.name) if time and time.name in node.axes else None
+
+
+def without_time(network: Network, node: Node) -> Node:
+    """The node at one step."""
+    return replace(node, axes=tuple(axis for place, axis in enumerate(node.axes) if place != time_axis(network, node)))
+
+
+def at_step(axis: int | None, step: int | slice) -> tuple:
+    """What indexes a step of a node's array, or all of a node without time."""
+    return (...,) if axis is None else (*[slice(None)] * axis, step)
+
+
+def steps_of(network: Network, node: Node, length: int) -> np.ndarray:
+    """The step of each cell of a node with time, in a shape that broadcasts to the node's."""
+    return np.arange(length).reshape([-1 if axis == time_axis(network, node) else 1 for axis in range(len(node.axes))])
+
+
+def far_reads(network: Network, term: Term, dimension: str, is_rebound: bool = False) -> Iterator[Ref]:
+    """The references that read along a dimension other than at the cell's own label, or a lag before it."""
+    if isinstance(term, Ref):
+        for axis, index in zip(network.nodes[term.node].axes, term.indices, strict=True):
+            is_own = isinstance(index, Position | Lag) and index.dimension == dimension and not is_rebound
+            if axis == dimension and not is_own:
+                yield term
+    bound = term.over if isinstance(term, Reduce) else (term.dimension,) if isinstance(term, Over) else ()
+    for child in children(term):
+        yield from far_reads(network, child, dimension, is_rebound or dimension in bound)
+
+
+def longest_lags(known: Evaluator) -> dict[str, int]:
+    """For each node that is read through a lag."""
+    lags: dict[str, int] = {}
+    for ref in (term for node in known.network.nodes.values() for term in walk(node) if isinstance(term, Ref)):
+        for lag in (term for index in ref.indices if index for term in walk(index) if isinstance(term, Lag)):
+            over = sorted({term.dimension for term in walk(lag.steps) if isinstance(term, Position)})
+            steps = int(np.nanmax(known(lag.steps, known.scope_over(over, Scope({}, 0)))))
+            lags[ref.node] = max(lags.get(ref.node, 0), steps)
+    return lags
+
+
+def independent_axes(network: Network, uncertain: Collection[str]) -> list[str]:
+    """The dimensions of all these nodes along which no cell of theirs reads another label's."""
+    nodes = [network.nodes[name] for name in uncertain]
+
+    def keeps_apart(node: Node, dimension: str) -> bool:
+        return (
+            node.axes.count(dimension) == 1
+            and not any(node.axes.index(dimension) in line.vector_axes for line in node.lines)
+            and not any(ref.node in uncertain and not ref.data for ref in far_reads(network, node, dimension))
+        )
+
+    plain = (name for name, dimension in network.dimensions.items() if not dimension.is_time)
+    return [name for name in plain if nodes and all(keeps_apart(node, name) for node in nodes)]
+
+
+def foresighted(question: Question) -> set[str]:
+    """The nodes that depend on a later step than their own: for one without time, on any but the very first."""
+    network, known = question.plan.network, question.plan.known
+    if not network.time:
+        return set()
+    time, varying, found = network.time.name, set(default_targets(question.network)), set()
+    for name, node in network.nodes.items():
+        far = [ref for ref in far_reads(network, node, time) if ref.node in varying and not ref.data]
+        if (axis := time_axis(network, node)) is None:
+            first = None if known.frame.series else Anchor(time, End.FIRST)
+            if any(ref.indices[network.nodes[ref.node].axes.index(time)] != first or not first for ref in far):
+                found.add(name)
+            continue
+        for piece in line_pieces(node, question.observations.lines[name]) if far else ():
+            site = piece.site()
+            for read in (read for read in reads(known, piece.law, site.scope) if read.ref in far):
+                codes, taken = read.codes(known)
+                own = site.codes[axis][(..., *[None] * (taken.ndim - site.scope.ndim))]
+                if (~(codes[network.nodes[read.ref.node].axes.index(time)] <= own) & taken).any():
+                    found.add(name)
+    return reachable(network.graph, found)
+
+
+def refuse_foresight(network: Network, names: Collection[str], what: str, reach: str = "later ones") -> None:
+    for name in sorted(names, key=list(network.nodes).index):
+        message = f"{what} takes the steps in turn, but `{name}` depends on {reach}"
+        raise InferenceError(message, network.nodes[name].span, "`smooth` takes all the steps together")
