@@ -3,6 +3,7 @@
 numba takes seconds for a kernel, once after installing, and 0.3 s in each process. A small question need not wait.
 """
 
+import ctypes
 import sys
 import threading
 import time
@@ -86,6 +87,21 @@ class Kernel:
                 return decorator(cache=True, error_model="numpy")(function)
             except RuntimeError:  # There is no folder that numba may write to.
                 return decorator(error_model="numpy")(function)
+
+
+class FlatKernel(Kernel):
+    """It takes the three arrays of `address`. Python calls that code too, which counts no references to arrays."""
+
+    def compile(self) -> Callable:
+        whole, matrix = ctypes.c_int64, (ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+        function = ctypes.CFUNCTYPE(None, whole, whole, whole, *matrix, *matrix)(self.address)
+
+        def call(settings: np.ndarray, given: np.ndarray, results: np.ndarray) -> None:
+            inputs = np.concatenate([settings, given])
+            function(len(settings), len(inputs), len(results), results.ctypes.data, 0, 0, inputs.ctypes.data, 0, 0)
+
+        self.compiled = call
+        return call
 
 
 def _fingerprint(kernel: Callable) -> str:

@@ -9,11 +9,12 @@ from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.laws import Branch, Distribution, combined, resolve
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.exact.columns import MOST_TABULATED, Columns, Variables, grid
-from hydedsl.inference.exact.degree import degree
 from hydedsl.inference.exact.graph import OutOfReach
+from hydedsl.network.degree import degree
 from hydedsl.network.expressions import Ref, Term
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Choice, Draw, Law, Point
+from hydedsl.plan.equations import spread_of
 
 # A slope is read off over a long step, so that a large intercept does not cost it digits.
 _STEP = 2.0**40
@@ -108,6 +109,4 @@ def _moments(branch: Branch, is_vector: bool) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(1), np.full((1, 1), np.inf)
     if not is_vector:
         return given["mu"][..., None], np.where(given["sigma"] > 0, given["sigma"], np.nan)[..., None, None]
-    if "chol" in given:
-        return given["mu"], given["chol"]
-    return given["mu"], FUNCTIONS["cholesky"](given["cov"] if "cov" in given else FUNCTIONS["inv"](given["tau"]))
+    return given["mu"], np.asarray(spread_of(given))

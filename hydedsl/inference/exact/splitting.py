@@ -12,7 +12,7 @@ import numpy as np
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.exact.columns import Columns, Variables
-from hydedsl.inference.exact.degree import degree
+from hydedsl.network.degree import degree
 from hydedsl.network.expressions import (
     Apply,
     Cases,

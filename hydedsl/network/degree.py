@@ -1,8 +1,11 @@
 """Whether an expression is affine in some of its parts."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 from hydedsl.network.expressions import Apply, Cases, Over, Pick, Reduce, Stack, Term, children
+from hydedsl.network.rewriting import with_children
 
 CURVED = 2
 _LINEAR = {"+", "-", "negative", "transpose", "cumsum", "diag", "diagonal"}
@@ -32,3 +35,19 @@ def degree(term: Term, is_unknown: Callable[[Term], bool]) -> int:
         case Stack() | Over():
             return of(*children(term))
     return CURVED * of(*children(term))
+
+
+def linear_part(term: Term, is_unknown: Callable[[Term], bool], zeroed: Callable[[Any], Term]) -> Any:
+    """An affine expression in which each term that is only added, and has no unknown part, is `zeroed`."""
+
+    def part(child: Term) -> Any:
+        return linear_part(child, is_unknown, zeroed)
+
+    if not degree(term, is_unknown):
+        return zeroed(term)
+    match term:
+        case Apply("+" | "-") | Stack():
+            return with_children(term, part)
+        case Cases(_, branches):
+            return replace(term, branches=tuple(map(part, branches)))
+    return with_children(term, lambda child: part(child) if degree(child, is_unknown) else child)

@@ -1,0 +1,297 @@
+"""Exact answers for linear-Gaussian chains, by a square-root Kalman filter and smoother."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from math import prod
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hydedsl.errors import InferenceError, listing
+from hydedsl.evaluate.chances import log_chances
+from hydedsl.evaluate.laws import resolve
+from hydedsl.evaluate.order import components
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.inference.exact.case import Impossible
+from hydedsl.inference.exact.graph import OutOfReach
+from hydedsl.inference.memory import fits, require_room
+from hydedsl.inference.question import Question
+from hydedsl.kernels.kalman_smoother import FILTER, SMOOTH, look_back
+from hydedsl.kernels.kalman_steps import UNBOUNDED
+from hydedsl.network.frame import Frame
+from hydedsl.network.laws import leaves
+from hydedsl.network.network import Node, Role, reachable
+from hydedsl.plan.equations import Unfit
+from hydedsl.plan.recurrence import Recurrence, Tables
+from hydedsl.plan.state_space import Reading, is_flat
+from hydedsl.results.answer import MOMENTS, QUANTILES, Answer, Marginal, cell_index, known_states, marginal, state_index
+
+_MOST_CARRIED = 400
+_NORMALS_AT_ONCE = 2**20
+_LONG_STEP = 2.0**100
+_DOUBLINGS = 64
+_NEARLY_1 = 1 - 1e-7  # Rounding moves a repeated root of 1 by about this much.
+
+type Belief = Mapping[tuple, np.ndarray]
+"""For each chain, under its panel and its carried cells: by series and cell, the mean and then the loadings."""
+
+
+class _Found(NamedTuple):
+    """What the kernel gives for one chain. `cells` has the means and the sds, or the draws."""
+
+    recurrence: Recurrence
+    log_density: float
+    last_log_density: float
+    belief: np.ndarray
+    cells: np.ndarray
+
+
+class KalmanEngine:
+    def __init__(self, question: Question) -> None:
+        if question.soft or question.kept or not question.network.time:
+            raise OutOfReach("the Kalman filter needs a time, and takes neither weights nor a posterior")
+        self._question, self._plan, self._time = question, question.plan, question.network.time.name
+        self._reading = Reading(self._plan, question.unknown)
+        self._hidden = {piece.node.name for piece in question.unknown}
+        self._others = self._outside(self._hidden)
+
+    def _outside(self, members: Collection[str]) -> list[Piece]:
+        """The observed pieces that are in no chain of these nodes, whose own must all be equations."""
+        taken = self._reading.pieces_of(members)
+        for piece in taken:
+            if obstacle := self._reading.obstacle(piece, members):
+                raise OutOfReach(obstacle, piece.node.name)
+        return [piece for piece in self._plan.observed if piece not in taken]
+
+    def _chains_of(self, members: Collection[str], goes_on: bool = False) -> list[Recurrence]:
+        try:
+            return [self._reading.recurrence(*part, _MOST_CARRIED, goes_on) for part in self._reading.parts(members)]
+        except Unfit as reason:
+            raise OutOfReach(str(reason)) from None
+
+    @cached_property
+    def _chains(self) -> list[Recurrence]:
+        if self._question.given:
+            raise OutOfReach("some cells are known only to an earlier step")
+        return self._chains_of(self._hidden)
+
+    def smooth(self) -> Answer:
+        return self._over_time(SMOOTH)
+
+    def filter(self) -> Answer:
+        return self._over_time(FILTER)
+
+    def _over_time(self, wish: int) -> Answer:
+        found = [_run(chain, chain.tables(), wish) for chain in self._chains]
+        evidence = sum(each.log_density + each.recurrence.log_slope() for each in found)
+        return self._answer(found, evidence + self._log_density(self._others), whole=True)
+
+    def resume(self, belief: Belief | None) -> tuple[Answer, Belief]:
+        members = self._may_be_hidden() | {name for _, cells in belief or () for name, _, _ in cells}
+        others, chains = self._outside(members), self._chains_of(members, goes_on=True)
+        keys = [_key(chain) for chain in chains]
+        if belief is not None and {key for key in keys if key[1]} != set(belief):
+            raise OutOfReach("other nodes are hidden now than in the steps before")
+        found = []
+        for chain, key in zip(chains, keys, strict=True):
+            start = None if belief is None else belief.get(key, np.zeros((prod(chain.layout.series), 0, 1)))
+            found.append(_run(chain, chain.tables(start=start), FILTER))
+        last = len(self._plan.frame.labels[self._time]) - 1
+        evidence = sum(each.last_log_density + each.recurrence.log_slope(last) for each in found)
+        latest = filter(None, (self._at_last_step(piece, belief is None) for piece in others))
+        after = {key: each.belief.copy() for key, each in zip(keys, found, strict=True) if key[1]}
+        return self._answer(found, evidence + self._log_density(list(latest)), whole=False), after
+
+    def _may_be_hidden(self) -> set[str]:
+        """A node that is observed so far may be blank later. If all lines allow, it is in the chain at once."""
+        network = self._plan.network
+        nodes = [node for node in network.nodes.values() if node.lines]
+        drawn = (n.name for n in nodes if self._time in n.axes and n.role is Role.RANDOM and not n.finite)
+        members = self._hidden | (reachable(network.graph, drawn) & {node.name for node in nodes})
+        if members == self._hidden:
+            return members
+        laws = [Piece(n, law, x.vector_axes, np.array(True)) for n in nodes for x in n.lines for law in leaves(x.law)]
+        reading = Reading(self._plan, laws)
+        return self._hidden if any(reading.obstacle(law, members) for law in reading.pieces_of(members)) else members
+
+    def _at_last_step(self, piece: Piece, is_first: bool) -> Piece | None:
+        if self._time not in piece.node.axes:
+            return piece if is_first else None
+        steps = np.indices(piece.mask.shape, sparse=True)[piece.node.axes.index(self._time)]
+        return piece.within(steps == steps.max())
+
+    def paths(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        known, drawn = self._plan.known, {}
+        sizes = {name: known.values[name].size for name in self._hidden}
+        require_room(count * sum(sizes.values()), sizes, "ask for fewer draws or steps")
+        for chain in self._chains:
+            tables, size = chain.tables(), max(1, _NORMALS_AT_ONCE // max(chain.normals, chain.cells))
+            if _has_flat(chain):
+                _run(chain, tables, SMOOTH)
+            drawn |= {name: np.empty((count, *known.values[name].shape)) for name in chain.places}
+            for start in range(0, count, size):
+                some = min(size, count - start)
+                found = _run(chain, tables, some, rng.standard_normal(some * chain.normals))
+                for name, place in chain.places.items():
+                    values, target = known.values[name], drawn[name][start : start + some]
+                    target[:] = found.cells[:, place].reshape(target.shape)
+                    if name in chain.layout.logged:
+                        np.exp(target, out=target)
+                    np.copyto(target, values, where=~np.isnan(values) | ~known.frame.exists(known.network.nodes[name]))
+        return drawn
+
+    def stationary(self) -> Answer:
+        if self._question.findings:
+            raise OutOfReach("a steady state takes no evidence")
+        for names, is_cycle in components(self._plan.network.graph):
+            if is_cycle and self._hidden.isdisjoint(names):
+                raise OutOfReach(f"`{names[0]}` is a recursion in which nothing is drawn", names[0])
+        return self._answer([_steady(chain) for chain in self._chains], None, whole=False)
+
+    def _log_density(self, pieces: Collection[Piece]) -> float:
+        """Of observed cells that read no hidden one."""
+        known, total = self._plan.known, 0.0
+        for piece in pieces:
+            if not is_flat(piece.law):
+                site, values = piece.site(), piece.cells.read(known.values[piece.node.name])
+                total += np.broadcast_to(log_chances(site, resolve(known, site), values), site.shape).sum()
+        if total == -np.inf:
+            raise Impossible
+        if np.isnan(total):
+            raise OutOfReach("the law of an observed cell is undefined")
+        return float(total)
+
+    def _answer(self, found: list[_Found], log_evidence: float | None, whole: bool) -> Answer:
+        """For the `whole` time, or for the last step."""
+        known, time, targets = self._plan.known, self._time, self._question.targets
+        owners = {name: each for each in found for name in each.recurrence.places}
+
+        @cache
+        def compute(name: str) -> Marginal:
+            if name not in targets:
+                raise KeyError(name)
+            node, values, is_logged = known.network.nodes[name], known.values[name], False
+            means, sds = values, np.broadcast_to(0.0, values.shape)
+            if owner := owners.get(name):
+                means, sds = owner.cells[:, owner.recurrence.places[name]].reshape((2, *values.shape))
+                is_logged = name in owner.recurrence.layout.logged
+            if not whole and time in node.axes:
+                values, means, sds = (array.take(-1, node.axes.index(time)) for array in (values, means, sds))
+                node = replace(node, axes=tuple(axis for axis in node.axes if axis != time))
+            if node.finite or node.labels:
+                return _certain(node, known.frame, values)
+            return _table(node, known.frame, _summary(values, means, sds, is_logged))
+
+        is_improper = any(_has_flat(each.recurrence) for each in found)
+        return Answer(list(targets), compute, "kalman", True, None if is_improper else log_evidence)
+
+
+def _run(chain: Recurrence, tables: Tables, wish: int, normals: np.ndarray | None = None) -> _Found:
+    layout, count = chain.layout, len(chain.carried)
+    series, end = prod(layout.series), chain.first_result + chain.cells * (wish if wish > 0 else 2)
+    if end + tables.room > _NORMALS_AT_ONCE * 16 and not fits(end + tables.room):
+        raise OutOfReach("the Kalman filter's record of its steps would not fit in memory")
+    results = np.zeros(end + tables.room)
+    given = np.concatenate([*tables.inputs, np.zeros(0) if normals is None else normals], axis=None)
+    work = series * layout.steps * layout.count * (count + 3) ** 2 * max(wish, 1)
+    look_back(work, tables.asking(wish, chain.cells, series, chain.shocks), given, results)
+    if not np.isfinite(results[0]):
+        raise OutOfReach(
+            f"the parameters of {_listed(chain)} are not valid, or its spread is past the range of numbers"
+        )
+    belief = results[2 : chain.first_result].reshape(series, count, count + 1)
+    cells = results[chain.first_result : end].reshape(-1, chain.cells)
+    if wish == SMOOTH and _has_flat(chain) and (cells[1] > UNBOUNDED).any():
+        raise OutOfReach(f"the data does not determine the Flat cells of {_listed(chain)}")
+    if tables.room > 4 * end:  # An answer should not keep the filter's record alive.
+        belief, cells = belief.copy(), cells.copy()
+    return _Found(chain, float(results[0]), float(results[1]), belief, cells)
+
+
+def _has_flat(chain: Recurrence) -> bool:
+    return any(is_flat(equation.piece.law) for equation in chain.equations)
+
+
+def _listed(chain: Recurrence) -> str:
+    return listing(f"`{name}`" for name in chain.places)
+
+
+def _key(chain: Recurrence) -> tuple:
+    layout = chain.layout
+    names = {slot: (name, entry) for name, slots in layout.slots.items() for entry, slot in enumerate(slots)}
+    cells = tuple((*names[key % layout.count], key // layout.count) for key in chain.carried)
+    return (layout.panel, layout.series), cells
+
+
+def _steady(chain: Recurrence) -> _Found:
+    """The last step's rules, applied 2, 4, 8, ... times. Cells without time keep their law."""
+    layout, count = chain.layout, len(chain.carried)
+    belief = _run(chain, chain.tables(), FILTER).belief
+
+    def after(start: np.ndarray) -> np.ndarray:
+        return _run(chain, chain.tables(start=start), FILTER).belief
+
+    first = after(np.zeros_like(belief))
+    shift, noise, motion = first[..., :1], first[..., 1:], np.zeros((len(belief), count, count))
+    for cell in range(count):
+        start = np.zeros_like(belief)
+        start[:, cell, 0] = _LONG_STEP
+        motion[..., cell] = (after(start)[..., 0] - shift[..., 0]) / _LONG_STEP
+    moving = [layout.time in layout.known.network.nodes[name].axes for name, _, _ in _key(chain)[1]]
+    if not np.isfinite(motion).all():
+        raise OutOfReach(f"the law of {_listed(chain)} is undefined")
+    if any(moving) and abs(np.linalg.eigvals(motion[:, moving][:, :, moving])).max() > _NEARLY_1:
+        message = f"there is no single steady state, because {_listed(chain)} never forgets where it starts"
+        raise InferenceError(message, hint="a random walk, a trend or a fixed season has none; `forecast` some steps")
+    for _ in range(_DOUBLINGS):
+        shift, noise, motion = shift + motion @ shift, _joined(noise, motion @ noise), motion @ motion
+    belief = np.where(np.array(moving, bool)[:, None], 0, belief)
+    start = np.concatenate([shift + motion @ belief[..., :1], _joined(noise, motion @ belief[..., 1:])], axis=-1)
+    return _run(chain, chain.tables(start=start), FILTER)
+
+
+def _joined(*loadings: np.ndarray) -> np.ndarray:
+    """The lower triangular loadings of a sum of independent parts."""
+    return np.linalg.qr(np.concatenate(loadings, axis=-1).swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
+
+
+def _summary(values: np.ndarray, means: np.ndarray, sds: np.ndarray, is_logged: bool) -> np.ndarray:
+    """By column of `MOMENTS` and then by cell. Where a value is known, it is certain.
+
+    A cell that a Flat one still leaves open has an infinite sd, and nothing else.
+    """
+    table = np.empty((len(MOMENTS), *values.shape))
+    table[0], table[1] = means, sds
+    with np.errstate(all="ignore"):
+        for place, share in enumerate(QUANTILES, 2):
+            np.multiply(sds, NormalDist().inv_cdf(share), out=table[place, ...])
+            table[place] += means
+        if is_logged:
+            np.exp(table[2:], out=table[2:])
+            table[0] = np.exp(means + sds**2 / 2)
+            table[1] = table[0] * np.sqrt(np.expm1(sds**2))
+    if (is_open := sds > UNBOUNDED).any():
+        np.copyto(table, np.nan, where=is_open)
+    if (is_known := ~np.isnan(values)).any():
+        np.copyto(table, values, where=is_known)
+        np.copyto(table[1, ...], 0, where=is_known)
+    np.copyto(table[1, ...], np.nan, where=np.isnan(table[0]))
+    np.copyto(table[1, ...], np.inf, where=is_open)
+    return table
+
+
+def _table(node: Node, frame: Frame, summary: np.ndarray) -> Marginal:
+    if not node.axes or frame.is_ragged(node.axes):
+        return marginal(node, frame, MOMENTS, np.moveaxis(summary, 0, -1))
+    # pandas keeps a column in one piece, so this is not copied.
+    return pd.DataFrame(summary.reshape(len(MOMENTS), -1).T, cell_index(node, frame), MOMENTS, copy=False)
+
+
+def _certain(node: Node, frame: Frame, values: np.ndarray) -> Marginal:
+    listed = known_states(node, frame)
+    states = np.unique(values[~np.isnan(values)]) if listed is None else listed
+    table = np.where(np.isnan(values), np.nan, 0)[..., None] + (values[..., None] == states)
+    return marginal(node, frame, state_index(node, frame, states), table)
