@@ -130,6 +130,10 @@ class Evaluator:
     def read(self, ref: Ref, scope: Scope) -> Array:
         array, ndim = self.source(ref), scope.ndim + ref.indices.count(None)
         by_draw = [ramp(len(array), 0, ndim)] if array.ndim > len(ref.indices) else []
+        if not by_draw and np.isnan(self.undefined) and _is_wholly_unknown(array):
+            # The same in every cell, so that nothing is worked out for each step of a long chain.
+            whole = [length for length, index in zip(array.shape, ref.indices, strict=True) if not index]
+            return scope.constant(np.full(whole, np.nan))
         return self.take(array, [*by_draw, *self.axis_codes(ref, scope)], ndim)
 
     def source(self, ref: Ref) -> Array:
@@ -258,6 +262,10 @@ class Evaluator:
         for condition, value in reversed(undecided):
             result = choose(condition, value, result)
         return result
+
+
+def _is_wholly_unknown(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.size > 1 and not any(array.strides) and np.isnan(array.flat[0])
 
 
 def choose(condition: Array, yes: Array, no: Array) -> Array:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from hydedsl.evaluate.cells import pad, ramp
+from hydedsl.evaluate.cells import Cells, pad, ramp
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.arrays import as_float
 from hydedsl.network.expressions import Apply, Cases, Expr, Over, Reduce, Ref, Term, children
@@ -42,7 +42,8 @@ class Read:
         taken = reduce(np.logical_and, inside, taken.any(axis=same, keepdims=True))
         mask = np.zeros(shape, bool)
         if taken.all():
-            mask[tuple(code.astype(np.int64, copy=False) for code in codes)] = True
+            indices = tuple(code.astype(np.int64, copy=False) for code in codes)
+            mask[Cells(indices, np.broadcast_shapes(*map(np.shape, indices))).key] = True
         elif taken.any():
             mask[tuple(np.broadcast_to(code, taken.shape)[taken].astype(np.int64) for code in codes)] = True
         return mask

@@ -7,6 +7,8 @@ Steps whose edges have the same terms share a *move*. `own_terms` weigh the stat
 A series is run in scaled chances. Where what underflows could matter, it is run again in logarithms.
 """
 
+from math import factorial
+
 import numpy as np
 
 from hydedsl.jit import Kernel, jitable
@@ -15,8 +17,17 @@ FILTER, FILTER_IN_LOGS, SMOOTH, SLOPES, DRAW = range(5)
 
 # A sum of products of chances is exact to rounding above `_SOUND`, if no total was below `_SMALL`. While no chance is
 # below `_TINY` and no weight below `_SMALL`, a sum of 0 is truly 0.
-_SMALL, _SOUND, _TINY = 1e-100, 1e-150, 1e-200
-_NEVER = -np.inf
+_SMALL, _SOUND, _TINY = 1e-80, 1e-150, 1e-200
+_NEVER, _LEAST_LOG = -np.inf, -600.0
+_STEPS_AT_ONCE = 256  # So that they stay in the cache.
+
+_LOG2_E, _LN2_HIGH, _LN2_LOW = 1 / np.log(2), 0.693145751953125, 1.4286068203094173e-06
+_ROUNDER = 1.5 * 2**52  # Added to a number, it leaves the nearest whole one in the last bits.
+_TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
+
+type Size = tuple
+"""Two sequences, as long as the states and the edges into each. For tuples, the compiler unrolls the loops."""
+_TWO, _THREE = ((0, 0), (0, 0)), ((0, 0, 0), (0, 0, 0))
 
 type Array = np.ndarray
 type Wiring = tuple[Array, Array, Array, Array, Array, Array]
@@ -54,45 +65,72 @@ def _scale_moves(logs: Array, weights: Array, scales: Array) -> None:
 
 
 @jitable
+def _exponentials(logs: Array) -> None:
+    """Of numbers up to 0, in place; -1 marks one too small to keep. Unlike calls of `exp`, this becomes vector code."""
+    for place in range(len(logs)):
+        log = logs[place]
+        rounded = np.float64(log * _LOG2_E + _ROUNDER)
+        power = rounded - _ROUNDER
+        rest, series = (log - power * _LN2_HIGH) - power * _LN2_LOW, 0.0
+        for coefficient in _TAYLOR:
+            series = series * rest + coefficient
+        value = series * np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+        logs[place] = (0.0 if log == _NEVER else -1.0) if log < _LEAST_LOG else value
+
+
+@jitable
 def _forward(
-    tables: Array, wiring: Wiring, series: int, weights: Array, scales: Array, start: Array, chances: Array, own: Array
+    size: Size, tables: Array, wiring: Wiring, series: int, weights: Array, scales: Array, start: Array, chances: Array
 ) -> float:
     """The log evidence, or NaN if it takes logarithms."""
     sources, _, _, moves, own_places, own_terms = wiring
-    states, edges = sources.shape
+    states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
     evidence, product, was_faint = 0.0, 1.0, False
     for state in range(states):
         chances[0, state] = np.exp(start[state])
         was_faint |= chances[0, state] < _TINY and start[state] > _NEVER
-    for step in range(moves.shape[1]):
-        peak = -1e300
-        for state in range(states):
-            log = 0.0
-            for layer in range(len(own_terms)):
-                if own_terms[layer, series, step] >= 0:
-                    log += tables[np.uint32(own_terms[layer, series, step] + own_places[layer, state])]
-            own[state], peak = log, max(peak, log)
-        move, total, is_faint = np.uint32(moves[series, step]), 0.0, False
-        for state in range(states):
-            chance = 0.0
-            if own[state] != _NEVER:
+    flat = chances.reshape((steps + 1) * states)
+    for begin in range(0, steps, _STEPS_AT_ONCE):
+        end = min(steps, begin + _STEPS_AT_ONCE)
+        block = flat[(begin + 1) * states : (end + 1) * states]
+        for place in range(len(block)):
+            block[place] = 0.0
+        for layer in range(len(own_terms)):
+            for step in range(end - begin):
+                term = own_terms[layer, series, np.uint32(begin + step)]
+                if term >= 0:
+                    for state in range(states):
+                        block[np.uint32(step * states + state)] += tables[np.uint32(term + own_places[layer, state])]
+        for step in range(end - begin):
+            peak = -1e300
+            for state in range(states):
+                peak = max(peak, block[np.uint32(step * states + state)])
+            for state in range(states):
+                block[np.uint32(step * states + state)] -= peak
+            evidence += peak
+        _exponentials(block)
+        for step in range(begin, end):
+            old, new, move = np.uint32(step), np.uint32(step + 1), np.uint32(moves[series, np.uint32(step)])
+            total, is_faint = 0.0, False
+            for state in range(states):
+                chance, own = 0.0, chances[new, state]
                 for edge in range(edges):
-                    chance += chances[step, np.uint32(sources[state, edge])] * weights[move, state * edges + edge]
-                if chance >= _SOUND:
-                    chance *= np.exp(own[state] - peak)
-                    is_faint |= chance < _TINY
-                elif chance != 0 or was_faint or scales[move, 1]:
+                    chance += chances[old, np.uint32(sources[state, edge])] * weights[move, state * edges + edge]
+                if not chance >= _SOUND and own != 0 and (chance != 0 or was_faint or scales[move, 1]):
                     return np.nan
-            chances[step + 1, state] = chance
-            total += chance
-        if not total >= _SMALL:
-            return np.nan
-        share = 1 / total
-        for state in range(states):
-            chances[step + 1, state] *= share
-        evidence, product, was_faint = evidence + peak + scales[move, 0], product * total, is_faint
-        if not _SOUND < product < 1 / _SOUND:
-            evidence, product = evidence + np.log(product), 1.0
+                weighed = 0.0 if own < 0 else chance * own
+                if weighed < _TINY and own != 0 and chance != 0:
+                    is_faint = True
+                chances[new, state] = weighed
+                total += weighed
+            if not total >= _SMALL:
+                return np.nan
+            share = 1 / total
+            for state in range(states):
+                chances[new, state] *= share
+            evidence, product, was_faint = evidence + scales[move, 0], product * total, is_faint
+            if not _SOUND < product < 1 / _SOUND:
+                evidence, product = evidence + np.log(product), 1.0
     return evidence + np.log(product)
 
 
@@ -144,38 +182,51 @@ def _forward_in_logs(
 
 @jitable
 def _backward(
-    wiring: Wiring, series: int, weights: Array, in_logs: bool, chances: Array, flows: Array, count: float, spare: Array
+    size: Size, wiring: Wiring, series: int, weights: Array, chances: Array, flows: Array, count: float, room: Array
 ) -> None:
     """Turns filtered chances into smoothed ones, and adds `count` times that of each edge to its move's `flows`."""
     sources, _, _, moves, _, _ = wiring
-    states, edges = sources.shape
-    earlier, shares = spare[:states], spare[states : states + edges]
-    if in_logs:
-        _to_shares(chances[moves.shape[1]])
-    for state in range(states):
-        earlier[state] = 0.0
+    states, edges = len(size[0]), len(size[1])
     for step in range(moves.shape[1] - 1, -1, -1):
-        row, move = np.uint32(step), np.uint32(moves[series, step])
+        old, new, move = np.uint32(step), np.uint32(step + 1), np.uint32(moves[series, np.uint32(step)])
         for state in range(states):
-            chance = chances[np.uint32(step + 1), state]
-            if chance == 0:
-                continue
-            if in_logs:
-                for edge in range(edges):
-                    shares[edge] = chances[row, sources[state, edge]] + weights[move, state * edges + edge]
-                _to_shares(shares)
-            else:
-                total = 0.0
-                for edge in range(edges):
-                    share = chances[row, np.uint32(sources[state, edge])] * weights[move, state * edges + edge]
-                    shares[edge], total = share, total + share
-                chance *= 1 / total
+            room[state] = 0.0
+        for state in range(states):
+            total = 0.0
             for edge in range(edges):
-                flow = chance * shares[edge]
-                earlier[np.uint32(sources[state, edge])] += flow
+                total += chances[old, np.uint32(sources[state, edge])] * weights[move, state * edges + edge]
+            gain = chances[new, state] * (1 / max(total, _TINY))
+            for edge in range(edges):
+                source = np.uint32(sources[state, edge])
+                flow = gain * (chances[old, source] * weights[move, state * edges + edge])
+                room[source] += flow
                 flows[move, state * edges + edge] += count * flow
         for state in range(states):
-            chances[row, state], earlier[state] = earlier[state], 0.0
+            chances[old, state] = room[state]
+
+
+@jitable
+def _backward_in_logs(
+    wiring: Wiring, series: int, logs: Array, chances: Array, flows: Array, count: float, room: Array
+) -> None:
+    sources, _, _, moves, _, _ = wiring
+    states, edges = sources.shape
+    shares = room[states : states + edges]
+    _to_shares(chances[moves.shape[1]])
+    for step in range(moves.shape[1] - 1, -1, -1):
+        move = moves[series, step]
+        for state in range(states):
+            room[state] = 0.0
+        for state in range(states):
+            for edge in range(edges):
+                shares[edge] = chances[step, sources[state, edge]] + logs[move, state * edges + edge]
+            _to_shares(shares)
+            for edge in range(edges):
+                flow = chances[step + 1, state] * shares[edge]
+                room[sources[state, edge]] += flow
+                flows[move, state * edges + edge] += count * flow
+        for state in range(states):
+            chances[step, state] = room[state]
 
 
 @jitable
@@ -208,7 +259,15 @@ def _draw(wiring: Wiring, series: int, weights: Array, in_logs: bool, chances: A
 
 @jitable
 def _sweep(
-    task: int, tables: Array, wiring: Wiring, starts: Array, counts: Array, chances: Array, out: Array, spare: Array
+    size: Size,
+    task: int,
+    tables: Array,
+    wiring: Wiring,
+    starts: Array,
+    counts: Array,
+    chances: Array,
+    out: Array,
+    spare: Array,
 ) -> float:
     """The log evidence, in which each series counts `counts` times. `starts` are logarithms, by series and state.
 
@@ -217,22 +276,24 @@ def _sweep(
     """
     sources, places, terms, moves, own_places, own_terms = wiring
     (states, edges), kinds, steps = sources.shape, terms.shape[1], moves.shape[1]
-    size = kinds * states * edges
-    logs = spare[:size].reshape((kinds, states * edges))
-    weights = spare[size : 2 * size].reshape((kinds, states * edges))
-    flows = spare[2 * size : 3 * size].reshape((kinds, states * edges))
-    scales, rest = spare[3 * size : 3 * size + 2 * kinds].reshape((kinds, 2)), spare[3 * size + 2 * kinds :]
+    length = kinds * states * edges
+    logs = spare[:length].reshape((kinds, states * edges))
+    weights = spare[length : 2 * length].reshape((kinds, states * edges))
+    flows = spare[2 * length : 3 * length].reshape((kinds, states * edges))
+    scales, rest = spare[3 * length : 3 * length + 2 * kinds].reshape((kinds, 2)), spare[3 * length + 2 * kinds :]
     own, shares = rest[:states], rest[states : states + edges]
     _add_up_moves(tables, places, terms, logs)
     _scale_moves(logs, weights, scales)
-    for place in range(2 * size, 3 * size):
+    for place in range(2 * length, 3 * length):
         spare[place] = 0.0
     for place in range(len(out) if task == SLOPES else 0):
         out[place] = 0.0
-    evidence, drawn = 0.0, 0
+    evidence, drawn, goes_back = 0.0, 0, SMOOTH <= task <= SLOPES
     for series in range(len(moves)):
         start, found, count = starts[series % len(starts)], chances[series % len(chances)], counts[series]
-        log = np.nan if task == FILTER_IN_LOGS else _forward(tables, wiring, series, weights, scales, start, found, own)
+        log = (
+            np.nan if task == FILTER_IN_LOGS else _forward(size, tables, wiring, series, weights, scales, start, found)
+        )
         in_logs = log != log
         if in_logs:
             log = _forward_in_logs(tables, wiring, series, logs, start, found, own, shares)
@@ -242,13 +303,17 @@ def _sweep(
         if task == FILTER and in_logs:
             for step in range(steps):
                 _to_shares(found[step + 1])
-        if task in (SMOOTH, SLOPES):
-            _backward(wiring, series, logs if in_logs else weights, in_logs, found, flows, count, rest)
+        if goes_back and in_logs:
+            _backward_in_logs(wiring, series, logs, found, flows, count, rest)
+        elif goes_back:
+            _backward(size, wiring, series, weights, found, flows, count, rest)
         for layer in range(len(own_terms) if task == SLOPES else 0):
-            for step in range(steps):
-                term = own_terms[layer, series, step]
-                for state in range(states if term >= 0 else 0):
-                    out[np.uint32(term + own_places[layer, state])] += count * found[step + 1, state]
+            for state in range(states):
+                place = own_places[layer, state]
+                for step in range(steps):
+                    term = own_terms[layer, series, step]
+                    if term >= 0:
+                        out[np.uint32(term + place)] += count * found[step + 1, state]
         for _ in range(int(count) if task == DRAW else 0):
             _draw(wiring, series, logs if in_logs else weights, in_logs, found, out[drawn : drawn + steps], rest)
             drawn += steps
@@ -259,10 +324,10 @@ def _sweep(
     return evidence
 
 
-def _viterbi(tables: Array, wiring: Wiring, start: Array, paths: Array) -> bool:
+def _viterbi(size: Size, tables: Array, wiring: Wiring, start: Array, paths: Array) -> bool:
     """Fills in each series' most probable states, and says whether all have any."""
     sources, places, terms, moves, own_places, own_terms = wiring
-    (states, edges), steps = sources.shape, moves.shape[1]
+    states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
     logs, best, came_from = (
         np.empty((terms.shape[1], states * edges)),
         np.empty((2, states)),
@@ -272,7 +337,7 @@ def _viterbi(tables: Array, wiring: Wiring, start: Array, paths: Array) -> bool:
     for series in range(len(moves)):
         for state in range(states):
             best[0, state] = start[state]
-        peak, last = 0.0, 0
+        peak = 0.0
         for step in range(steps):
             move, old, new, shift = np.uint32(moves[series, step]), np.uint32(step & 1), np.uint32(~step & 1), peak
             peak = _NEVER
@@ -281,17 +346,27 @@ def _viterbi(tables: Array, wiring: Wiring, start: Array, paths: Array) -> bool:
                 for edge in range(edges):
                     log = (best[old, np.uint32(sources[state, edge])] - shift) + logs[move, state * edges + edge]
                     source, top = sources[state, edge] if log > top else source, max(top, log)
-                for layer in range(len(own_terms)):
-                    if own_terms[layer, series, step] >= 0:
-                        top += tables[np.uint32(own_terms[layer, series, step] + own_places[layer, state])]
                 best[new, state], came_from[step, state] = top, source
-                last, peak = state if top > peak else last, max(peak, top)
+            for layer in range(len(own_terms)):
+                term = own_terms[layer, series, step]
+                if term >= 0:
+                    for state in range(states):
+                        best[new, state] += tables[np.uint32(term + own_places[layer, state])]
+            for state in range(states):
+                peak = max(peak, best[new, state])
             if not peak > _NEVER:
                 return False
+        last = 0
+        for state in range(states):
+            last = state if best[steps & 1, state] > best[steps & 1, last] else last
         for step in range(steps - 1, -1, -1):
-            paths[series, step] = last
-            last = int(came_from[step, last])
+            paths[series, np.uint32(step)] = last
+            last = int(came_from[np.uint32(step), np.uint32(last)])
     return True
+
+
+def size_of(sources: Array) -> Size:
+    return {(2, 2): _TWO, (3, 3): _THREE}.get(sources.shape) or tuple(map(np.empty, sources.shape))
 
 
 def packed(task: int, tables: int, wiring: Wiring, start: Array, counts: Array) -> tuple[list[int], Array, int]:
@@ -305,15 +380,15 @@ def packed(task: int, tables: int, wiring: Wiring, start: Array, counts: Array) 
 
 
 @jitable
-def _in_graph(settings: Array, given: Array, results: Array) -> None:
+def _in_graph(size: Size, settings: Array, given: Array, results: Array) -> None:
     """The log evidence, and then the slopes or the paths."""
-    task, size, length, whole = int(settings[0]), int(settings[1]), int(settings[2]), int(settings[3])
+    task, entries, length, whole = int(settings[0]), int(settings[1]), int(settings[2]), int(settings[3])
     states, edges, layers, kinds = int(settings[4]), int(settings[5]), int(settings[6]), int(settings[7])
     own_layers, series, steps = int(settings[8]), int(settings[9]), int(settings[10])
-    out, uniforms = results[1 : 1 + length], given[size:]
+    out, uniforms = results[1 : 1 + length], given[entries:]
     for place in range(length if task == DRAW else 0):
         out[place] = uniforms[place]
-    fixed = given[size + length :] if task == DRAW else uniforms
+    fixed = given[entries + length :] if task == DRAW else uniforms
     numbers, rest = results[1 + length : 1 + length + whole].view(np.int32), results[1 + length + whole :]
     for place in range(whole):
         numbers[place] = np.int32(fixed[place])
@@ -332,7 +407,27 @@ def _in_graph(settings: Array, given: Array, results: Array) -> None:
     )
     start, counts = fixed[whole : whole + states].reshape((1, states)), fixed[whole + states :]
     chances, spare = rest[: (steps + 1) * states].reshape((1, steps + 1, states)), rest[(steps + 1) * states :]
-    results[0] = _sweep(task, given[:size], wiring, start, counts, chances, out, spare)
+    results[0] = _sweep(size, task, given[:entries], wiring, start, counts, chances, out, spare)
 
 
-sweep, viterbi, in_graph = Kernel(_sweep), Kernel(_viterbi), Kernel(_in_graph)
+@jitable
+def _of_two(settings: Array, given: Array, results: Array) -> None:
+    _in_graph(_TWO, settings, given, results)
+
+
+@jitable
+def _of_three(settings: Array, given: Array, results: Array) -> None:
+    _in_graph(_THREE, settings, given, results)
+
+
+@jitable
+def _of_any(settings: Array, given: Array, results: Array) -> None:
+    _in_graph((results[: int(settings[4])], results[: int(settings[5])]), settings, given, results)
+
+
+def in_graph(sources: Array) -> Kernel:
+    return _IN_GRAPH.get(sources.shape, _IN_GRAPH[None])
+
+
+sweep, viterbi = Kernel(_sweep), Kernel(_viterbi)
+_IN_GRAPH = {(2, 2): Kernel(_of_two), (3, 3): Kernel(_of_three), None: Kernel(_of_any)}

@@ -25,7 +25,9 @@ def integral(evaluator: Evaluator, chain: MarkovChain) -> Integral:
 
     def call(task: int, *noise: Array) -> Array:
         settings, fixed, room = packed(task, size, chain.wiring, trellis.start, chain.kinds.counts)
-        return KernelCall(in_graph, settings, room, smooth=len(tables) * (task == SLOPES))(*tables, *noise, fixed)
+        return KernelCall(in_graph(trellis.sources), settings, room, smooth=len(tables) * (task == SLOPES))(
+            *tables, *noise, fixed
+        )
 
     paths = with_shape(call(DRAW, uniforms)[1 : 1 + cells], (cells,))
     return Integral(call(SLOPES)[0], {name: _drawn(chain, name, paths) for name in chain.names}, {uniforms: "random"})

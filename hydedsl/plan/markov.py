@@ -53,7 +53,7 @@ class MarkovChain(Chain):
 
 def markov_chains(plan: Plan) -> list[MarkovChain]:
     """Those whose pieces depend on no other discrete latent node. No two share a piece."""
-    chains = []
+    chains: list[MarkovChain] = []
     for names in _coupled(plan) if plan.network.time else ():
         try:
             chains += filter(None, [_chain(plan, names)])

@@ -99,9 +99,9 @@ def _dimensions(trellis: Trellis, term: Term) -> Iterator[str]:
     parts = list(children(term))
     if isinstance(term, Ref) and term.node in trellis.states and not term.data:
         own = (trellis.links.time, *trellis.links.series)
-        for part in [part for part in parts if isinstance(part, Position | Lag) and part.dimension in own]:
-            parts.remove(part)
-            parts += children(part)
+        for index in [part for part in parts if isinstance(part, Position | Lag) and part.dimension in own]:
+            parts.remove(index)
+            parts += children(index)
     elif isinstance(term, Ref) and term.node in trellis.links.computed:
         yield from (trellis.links.time, *trellis.links.series)
     elif isinstance(term, Reduce) and trellis.links.known.frame.series:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hydedsl.elimination.alike import Kinds, fingerprint
-from hydedsl.evaluate.cells import compact
+from hydedsl.evaluate.cells import compact, pad
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.kernels.markov import Wiring
 from hydedsl.plan.trellis import Member, NoTrellis, Trellis
@@ -15,11 +15,11 @@ from hydedsl.plan.windows import MOST_ENTRIES
 
 
 class Rows(NamedTuple):
-    """A piece's table is by combination of its members, and then has `count` rows. `of_cell` has each cell's."""
+    """A piece's table is by combination of its members, and then has `length` rows. `of_cell` has each cell's."""
 
     piece: Piece
     of_cell: np.ndarray
-    count: int
+    length: int
 
     @classmethod
     def along(cls, piece: Piece, shape: tuple[int, ...]) -> "Rows":
@@ -40,7 +40,7 @@ def wire(trellis: Trellis, tables: Sequence[Rows], unknown: Sequence[Piece]) -> 
     homes = (prod(trellis.panel), trellis.steps)
     if sum(prod(trellis.entries(rows.piece.node.name)) for rows in tables) * prod(homes) > 4 * MOST_ENTRIES:
         raise _too_large(trellis)
-    pins, moving, own = [np.zeros(0)], [], []
+    pins, moving, own = [np.zeros(0)], list[_Layers](), list[_Layers]()
     for table, layers in _pins(trellis, by_node(unknown)):
         layers.terms[layers.terms >= 0] += sum(map(len, pins))
         pins.append(table.ravel())
@@ -49,7 +49,7 @@ def wire(trellis: Trellis, tables: Sequence[Rows], unknown: Sequence[Piece]) -> 
     for piece, of_cell, count in tables:
         name, members = piece.node.name, trellis.links.members[piece]
         terms = np.full(piece.mask.shape, -1, np.int32)
-        terms[piece.cells.key] = (of_cell + np.int32(offset))[(..., *[None] * len(piece.cells.event))]
+        terms[piece.cells.key] = pad(of_cell + np.int32(offset), len(piece.cells.full_shape))
         first_entries = tuple(slice(1 if axis in piece.event_axes else None) for axis in range(terms.ndim))
         is_own = name not in trellis.states and set(members) <= set(trellis.held)
         (own if is_own else moving).append(_Layers(_by_step(trellis, name, terms[first_entries]), members, count))

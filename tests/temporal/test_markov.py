@@ -239,3 +239,43 @@ def test_a_law_may_be_undefined_in_a_state_that_is_never_met():
 def test_the_best_path_needs_every_hidden_node():
     with pytest.raises(OutOfReach):
         engine(SENSOR + "w[t] ~ Bernoulli(0.3 + 0.3 * z[t])", {"y": [0, 1]}, ["w"]).most_probable(["w"])
+
+
+@pytest.mark.parametrize(
+    ("source", "data"),
+    [
+        (
+            """dim j = 2\ntime t\nz[first, j] ~ Bernoulli(0.2 * j)
+            z[t, j] ~ Bernoulli(0.1 + 0.2 * sum(z[t - 1, :]) + 0.1 * j * z[t - 1, j])\ny[t, j] ~ Normal(z[t, j], 1)""",
+            {"y": [[0.1, 2], [None, 0], [2, 1], [0, 0]], "z": [[None, None], [None, 1], [0, 1], [None, None]]},
+        ),
+        (
+            """time t\nkind ~ Bernoulli(0.3)\nz[first] = 0\nz[t] ~ Bernoulli(0.2 + 0.3 * z[t - 1] + 0.4 * kind)
+            y[first .. first + 1] ~ Bernoulli(0.3)\ny[t] ~ Bernoulli(0.1 + 0.3 * y[t - 2] + 0.5 * z[t])""",
+            {"y": [1, 0, 1, None, 1, 0, 1]},
+        ),
+        (
+            "time t\nz[first] = 4\nz[t] ~ Binomial(z[t - 1], 0.8)\nlost[t] = 4 - z[t]\ny[t] ~ Normal(lost[t], 1)",
+            {"y": [0, 1, None, 2]},
+        ),
+    ],
+)
+def test_a_tracker_is_the_filter(source, data):
+    model = hydedsl.parse(source)
+    expected, tracker = engine(source, data).filter(), model.tracker(method="exact")
+    for step in range(len(data["y"])):
+        answer = tracker.update({name: values[step] for name, values in data.items()})
+        now = expected["z"].loc[step + 1]
+        assert_close(answer["z"].reindex(now.axes[-1], axis=now.ndim - 1, fill_value=0), now)
+    assert_close(answer.log_evidence, expected.log_evidence)
+
+
+def test_the_best_path_gives_labels_and_what_follows_from_them():
+    source = """time t\nw[first] in {sun, rain} = "sun"
+        w[t] ~ match w[t - 1] {\nsun: [0.6, 0.4]\nrain: [0.3, 0.7]\n}
+        coat[t] in {off, on} = if w[t] == "rain" then "on" else "off"\ny[t] ~ Normal(3 * (w[t] == "rain"), 1)"""
+    data = {"y": [3, 3, 0, None, 3]}
+    best, expected = engine(source, data).most_probable(["w", "coat"]), hydedsl.parse(source).most_probable(data)
+    assert list(best["coat"]) == ["off", "on", "off", "on", "on"]
+    for name in ("w", "coat"):
+        pd.testing.assert_series_equal(best[name], expected[name])

@@ -114,22 +114,31 @@ class MarkovEngine:
             raise OutOfReach(f"`{name}` would have to be summed out first", name)
         if ends := [name for name in drawn if name in names and name not in layout.trellis.states]:
             layout = lay_out(self._question, Demands(dict.fromkeys(ends, 1)), ())
-        known = layout.trellis.links.known
+        trellis, known = layout.trellis, layout.trellis.links.known
         log_likelihood(known, layout.apart)
-        best = known.given({name: v[0] for name, v in _values(layout, system_of(layout).best_paths()[:, None]).items()})
-        if not set(names) <= set(layout.trellis.states):
-            fill(best, in_order([p for pieces in layout.trellis.links.computed.values() for p in pieces], known))
+        paths, best = system_of(layout).best_paths().astype(np.intp), known
+        if not set(names) <= set(trellis.states):
+            best = known.given({name: values[0] for name, values in _values(layout, paths[:, None]).items()})
+            fill(best, in_order([piece for pieces in trellis.links.computed.values() for piece in pieces], known))
         found = {}
         for name in names:
-            node, values = known.network.nodes[name], best.values[name]
-            values = values[known.frame.exists(node)] if known.frame.is_ragged(node.axes) else values.reshape(-1)
-            if node.labels is not None and np.isnan(values).any():
+            node, frame = known.network.nodes[name], known.frame
+            if name in trellis.states:
+                states = trellis.states[name]
+                codes = np.searchsorted(states, trellis.values((name, 0), trellis.held)).take(paths, axis=0)
+                codes = in_node_order(trellis, name, codes)
+            elif (listed := known_states(node, frame)) is None:
+                states, codes = np.unique(best.values[name], return_inverse=True)
+            elif np.isnan(best.values[name][frame.exists(node)]).any():
                 raise OutOfReach(f"some cells of `{name}` are undefined", name)
-            states = known_states(node, known.frame)
-            labels = state_index(node, known.frame, values if node.labels is None or states is None else states)
-            labels = labels if node.labels is None else labels.take(values.astype(np.intp))
+            else:
+                states, codes = listed, np.nan_to_num(best.values[name]).astype(np.intp)
+            codes = codes[frame.exists(node)] if frame.is_ragged(node.axes) else codes.reshape(-1)
+            labels = state_index(node, frame, states)
             found[name] = (
-                pd.Series(labels, cell_index(node, known.frame), name=name) if node.axes else labels.tolist()[0]
+                pd.Series(labels.array.take(codes), cell_index(node, frame), labels.dtype, name, copy=False)
+                if node.axes
+                else labels.tolist()[codes[0]]
             )
         return found
 

@@ -29,15 +29,13 @@ def carried(network: Network, known: Evaluator) -> dict[str, int]:
                 found[ref.node] = max(found.get(ref.node, 1), longest)
             elif time not in axes:
                 found[ref.node] = 1
-            elif index != Position(time) and not (isinstance(index, Anchor) and line.ranges[node.axes.index(time)]):
-                raise OutOfReach(
-                    f"`{node.name}` reads `{ref.node}` at steps that are not just before its own", node.name
-                )
-            elif isinstance(index, Anchor):
-                ends = line.ranges[node.axes.index(time)] or ()
-                if any(end.base != index.base for end in ends):
-                    raise OutOfReach(f"`{node.name}` reads `{ref.node}` at a fixed step", node.name)
-                if (longest := ends[-1].offset - index.offset) > 0:
+            elif index != Position(time):
+                ends = line.ranges[node.axes.index(time)]
+                if not (isinstance(index, Anchor) and ends and ends[0].base == ends[1].base == index.base):
+                    raise OutOfReach(
+                        f"`{node.name}` reads `{ref.node}` at steps that are not just before its own", node.name
+                    )
+                if (longest := ends[1].offset - index.offset) > 0:
                     found[ref.node] = max(found.get(ref.node, 1), longest)
     return found
 

@@ -147,7 +147,8 @@ class Marginals:
                 parts.append(self._counts(piece, cells, place, law, share))
             else:
                 standard = law.family.standard_form(law.parameters)
-                parts.append((share, *(np.broadcast_to(standard[key], site.shape).T for key in ("mu", "sigma"))))
+                mu, sigma = (np.broadcast_to(standard[key], site.shape).T for key in ("mu", "sigma"))
+                parts.append((share, mu, sigma))
         shares, means, sds = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
         return shares, means, sds
 

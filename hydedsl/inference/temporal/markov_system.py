@@ -166,7 +166,9 @@ class System:
     def best_paths(self) -> np.ndarray:
         """States by series and step."""
         found = np.empty(self.shape, np.uint16)
-        if not markov.viterbi(self._work, self.tables, self.wiring, self.starts[0], found):
+        if not markov.viterbi(
+            self._work, markov.size_of(self.trellis.sources), self.tables, self.wiring, self.starts[0], found
+        ):
             raise Impossible
         return found
 
@@ -186,9 +188,9 @@ class System:
             np.empty(markov.spare_room(self.wiring[2].shape[1], states, edges)),
             np.full(series, float(count)),
         )
-        work = self._work + _WORK_AN_EDGE * len(out)
+        work, size = self._work + _WORK_AN_EDGE * len(out), markov.size_of(self.trellis.sources)
         return _possible(
-            float(markov.sweep(work, task, self.tables, self.wiring, self.starts, counts, chances, out, spare))
+            float(markov.sweep(work, size, task, self.tables, self.wiring, self.starts, counts, chances, out, spare))
         )
 
 
