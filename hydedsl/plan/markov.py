@@ -13,10 +13,10 @@ from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.kernels.markov import Wiring
+from hydedsl.network.laws import Point, leaves
 from hydedsl.plan.chains import Chain
 from hydedsl.plan.likeness import Likeness, folded
 from hydedsl.plan.planner import Plan
-from hydedsl.plan.slabs import has_spike
 from hydedsl.plan.trellis import Links, NoTrellis, Trellis, carriers, depths
 from hydedsl.plan.windows import laid_out, require_room, varying_shape
 from hydedsl.plan.wiring import Rows, of_series, wire
@@ -84,7 +84,8 @@ def _chain(plan: Plan, names: Collection[str]) -> MarkovChain | None:
     computed = tuple(piece for pieces in links.computed.values() for piece in pieces)
     pieces = [piece for piece in links.members if piece not in computed]
     lasting = {name for piece in pieces for name, lag in links.members[piece] if lag}
-    if not lasting or any(has_spike(piece) for piece in pieces if piece in plan.latent):
+    continuous = [piece for piece in pieces if piece in plan.latent and piece.node.name not in links.hidden]
+    if not lasting or any(isinstance(leaf, Point) for piece in continuous for leaf in leaves(piece.law)):
         return None
     unknown = [piece for piece in plan.needed if piece.node.name in links.hidden]
     trellis = laid_out(links, unknown, depths(links))

@@ -96,7 +96,8 @@ def test_crossed_dimensions():
 
 
 @pytest.mark.parametrize("steps", [2, 7, 100])
-def test_a_chain_takes_a_logarithmic_number_of_steps(steps):
+def test_a_chain_takes_a_logarithmic_number_of_steps(steps, monkeypatch):
+    monkeypatch.setattr("hydedsl.plan.passes.markov_chains", lambda plan: [])
     source = """
         time t
         stay ~ Uniform(0, 1)
