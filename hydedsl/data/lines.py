@@ -25,20 +25,21 @@ def line_mask(frame: Frame, node: Node) -> np.ndarray:
         return np.broadcast_to(np.zeros((), dtype), shape)
 
     exists = _existing(frame, node)
-    sizes = [np.count_nonzero(_covered(frame, node, line, exists)) for line in node.lines]
+    masks = [_covered(frame, node, line, exists) if any(line.ranges) else exists for line in node.lines]
+    sizes = list(map(np.count_nonzero, masks))
     boxes = [_box(frame, line) for line in node.lines]
     volumes = [math.prod(high - low + 1 for low, high in box) for box in boxes]
     owners = np.full(exists.shape, NO_CELL, dtype)
     # Painting the largest first, a line that is allowed lies wholly on one earlier line, or on none.
     for index in sorted(range(len(sizes)), key=lambda index: (-sizes[index], -volumes[index])):
-        covered = _covered(frame, node, node.lines[index], exists)
-        beneath = owners[covered]
+        covered = masks[index]
+        beneath = owners if sizes[index] == owners.size else owners[covered]
         if (other := int(beneath.max(initial=NO_CELL))) != NO_CELL:
             is_smaller = sizes[index] < sizes[other] or _is_inside(boxes[index], boxes[other])
             if not is_smaller or (beneath != other).any():
                 other = min(set(np.unique(beneath).tolist()) - {NO_CELL}, key=sizes.__getitem__)
                 raise _overlap(frame, node, node.lines[index], node.lines[other], covered & (owners == other))
-        owners[covered] = index
+        owners[... if sizes[index] == owners.size else covered] = index
     if (bare := exists & (owners == NO_CELL)).any():
         hint = f"add a line for it, or a general one for `{node.name}[{', '.join(node.axes)}]`"
         raise DataError(f"no line covers `{_first_cell(frame, node, bare)}`", node.span, hint)
@@ -51,7 +52,7 @@ def _existing(frame: Frame, node: Node) -> np.ndarray:
     if frame.series is not None and frame.is_ragged(node.axes):
         varying |= {node.axes.index(frame.series.time), node.axes.index(frame.series.per)}
     cuts = tuple(slice(None) if axis in varying else slice(1) for axis in range(len(node.axes)))
-    return np.asarray(frame.exists(node)[cuts])
+    return np.array(frame.exists(node)[cuts])  # NumPy is slow on masks that are only broadcast.
 
 
 def _covered(frame: Frame, node: Node, line: Line, exists: np.ndarray) -> np.ndarray:

@@ -214,6 +214,7 @@ _METHODS = {
     "weighting": "likelihood weighting",
     "loopy": "loopy belief propagation",
     "mcmc": "MCMC",
+    "kalman": "a Kalman filter",
     "particles": "a particle filter",
     "forward": "drawing forward",
 }

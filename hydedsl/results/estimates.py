@@ -69,7 +69,7 @@ def _mean(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean, and its standard error."""
     values = np.where(weights[:, None] > 0, values, 0)
-    mean = weights @ values
+    mean = np.einsum("d,dc->c", weights, values)  # BLAS takes longer to wake its threads than to add these up.
     pulls = weights[:, None] * (values - mean)
     if batches > 1:
         sums = np.add.reduceat(pulls, np.arange(batches) * len(pulls) // batches)

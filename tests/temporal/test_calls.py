@@ -1,6 +1,8 @@
 """`filter`, `smooth` and `stationary`, and which engine answers."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -84,6 +86,15 @@ def test_an_absent_step_needs_no_input_that_only_its_reading_would():
     rows = pd.DataFrame({"t": [1, 2, 4], "u": [1, 1, 1], "y": [2, 3, 1]})
     for call, expected in zip((model.filter, model.smooth), on_grid([1, 2, None, 0]), strict=False):
         assert moments(call(rows)["x"]) == pytest.approx(expected, 1e-4)
+
+
+def test_small_exact_questions_load_neither_pymc_nor_numba():
+    calls = "m.filter(d), m.smooth(d), m.forecast(d, 1), m.stationary(), m.tracker().update({'y': 1})"
+    script = f"""import sys, hydedsl
+d = {{'y': [1, 0]}}
+for m in map(hydedsl.parse, {[SENSOR, LEVEL]!r}): list(map(dict, [{calls}]))
+print({{'pymc', 'numba'}} & set(sys.modules))"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 
 def test_steady_states():

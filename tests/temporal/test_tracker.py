@@ -99,6 +99,14 @@ def test_absent_steps_are_taken_too(labels):
     assert answers[-1]["z"].to_numpy() == pytest.approx(sensor([1, 0, None, None, 1])[0][-1])
 
 
+@pytest.mark.parametrize("time", ["time t", "time t = {0..1}"])
+def test_a_start_may_be_named_by_its_label(time):
+    model = hydedsl.parse(SENSOR.replace("time t", time).replace("first", "0"))
+    tracker = model.tracker()
+    assert [tracker.update({"y": y})["z"][1] for y in (1, 0, 0)] == pytest.approx(sensor([1, 0, 0])[0][:, 1])
+    assert model.stationary()["z"][1] == pytest.approx(0.75)
+
+
 def test_series_begin_at_their_own_first_row():
     tracker = hydedsl.parse(PANEL).tracker()
     tracker.update({"y": {"b": 1, "c": 0}})

@@ -8,7 +8,7 @@ import pandas as pd
 from hydedsl.data import Observations
 from hydedsl.inference.averaged import averaging
 from hydedsl.inference.averaged.runs import Run
-from hydedsl.inference.question import Question
+from hydedsl.inference.question import Held, Question
 from hydedsl.inference.reuse import at_codes
 from hydedsl.network.expressions import Anchor, Lag, Over, Position, Reduce, Ref, Term, children
 from hydedsl.network.network import Network
@@ -83,6 +83,7 @@ def _keeps_to_own_row(question: Question, term: Term, dimension: str) -> bool:
 
 def _at_rows(question: Question, dimension: str, rows: np.ndarray) -> Question:
     """Whatever the data settles keeps the value that it had among all the rows."""
+    assert not isinstance(question.kept, Held)
     plan, only, kept = question.plan, {dimension: rows}, question.kept and question.kept.at(dimension, rows)
     nodes, lines = dict(plan.network.nodes), question.open_lines()
     lines |= {

@@ -63,6 +63,8 @@ class Temporal:
         check_method(method, _STEPWISE, "filtering")
         rng = generator(seed)
         question = self._in_turn(self._question(data, targets, posterior, self._timed), targets, "a filter", True)
+        if question.kept and not question.informative and method != "particles":
+            return self._queries.answer(question, method, rng)  # No step tells anything about another.
 
         def by_particles(asked: Question, note: str) -> Answer:
             from hydedsl.inference.temporal.particles import filtered

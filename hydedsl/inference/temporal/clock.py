@@ -15,7 +15,7 @@ _REMEMBERED, _LONGEST_GAP = 12, 10_000
 
 @dataclass(frozen=True)
 class Clock:
-    """`labels` are the latest, after `count` steps. Before any, they are those of a fit, or else a single 1."""
+    """`labels` are the latest, after `count` steps. Before any, they hold the label of a first step that gives none."""
 
     time: Dimension
     labels: np.ndarray

@@ -10,6 +10,7 @@ from hydedsl.evaluate.cells import ramp
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.evaluate.pieces import Site
 from hydedsl.inference.temporal.reach import at_step, time_axis
+from hydedsl.network.arrays import Array
 from hydedsl.network.expressions import Ref
 
 
@@ -45,7 +46,7 @@ class CloudEvaluator(Evaluator):
         super().__init__(**vars(known))
         self._cloud, self._label_numbers = cloud, dict[tuple, np.ndarray]()
 
-    def read(self, ref: Ref, scope: Scope) -> np.ndarray:
+    def read(self, ref: Ref, scope: Scope) -> Array:
         if ref.data or (array := self._cloud.values.get(ref.node)) is None:
             return super().read(ref, scope)
         ndim, codes = scope.ndim + ref.indices.count(None), self.axis_codes(ref, scope)

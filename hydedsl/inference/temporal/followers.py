@@ -96,9 +96,9 @@ class Exactly:
         except Impossible:
             if self.recent.copied:
                 raise OutOfReach("the evidence is impossible in some draws") from None
-            names = listing(f"`{name}`" for name in question.findings)
+            findings = listing(f"`{name}`" for name in question.findings)
             hint = "check the data, or replace a probability of 0 in the model by a small one"
-            raise DataError(f"after the steps before it, this data of {names} is impossible", hint=hint) from None
+            raise DataError(f"after the steps before it, this data of {findings} is impossible", hint=hint) from None
         total, names = self.log_evidence + (answer.log_evidence or 0), [name for name in self.shown if name != without]
         if self.recent.copied:
             answer = self._averaged(answer, question, names)
@@ -140,7 +140,7 @@ class ByParticles:
         question = recent.question(label, data, is_held=True)
         particles.require_drawable(question)
         cloud = self.cloud or replace(particles.first_cloud(question), ring=recent.depth + 1)
-        given = question.kept.arrays if question.kept else {}
+        given = recent.kept.arrays if recent.kept and not recent.count else {}
         sweep = Sweep(question, cloud.copy(recent.count - len(recent.labels)), given, rng, True, self._uncertain())
         [step] = sweep.steps(len(recent.labels))
         sweep.finish()

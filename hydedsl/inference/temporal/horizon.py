@@ -183,7 +183,7 @@ class Horizon:
 
         def line_with_last(line: Line) -> Line:
             ranges = tuple(tuple(map(pinned, ends)) if ends and is_last(ends[0]) else ends for ends in line.ranges)
-            return replace(line, ranges=ranges, law=pinned(line.law))  # type: ignore[arg-type]
+            return replace(line, ranges=ranges, law=pinned(line.law))
 
         nodes = dict(network.nodes)
         for name, node in self.past.plan.network.nodes.items():

@@ -40,6 +40,18 @@ def inherited_labels(fit: "Fit | None", mentioned: Mapping[str, Any]) -> dict[st
     }
 
 
+def first_label(network: Network, fit: "Fit | None") -> np.ndarray:
+    """Of a series that gives none: the declared one, the fit's, that of the line which starts the model, or 1."""
+    time = network.time
+    assert time
+    if time.labels or (fit and time.name in fit.frame.labels):
+        return fit.frame.labels[time.name][:1] if fit and not time.labels else label_array((time.labels or ())[:1])
+    starts = [ends[0] for node in network.nodes.values() for line in node.lines for ends in filter(None, line.ranges)]
+    bases = [start.base for start in starts if start.dimension == time.name]
+    numbers = [] if End.FIRST in bases else [base for base in bases if isinstance(base, int)]
+    return np.array([min(numbers, default=1)])
+
+
 @dataclass(frozen=True)
 class Outset:
     """`step` is the data of the first step, and `label` its label. `inherited` dimensions are the fit's own."""
@@ -62,14 +74,19 @@ class Outset:
     def timed(self) -> list[str]:
         return [name for name, node in self.network.nodes.items() if self.time in node.axes]
 
+    @cached_property
+    def _declared(self) -> np.ndarray | None:
+        """The time's declared labels from the first step on, if that is among them."""
+        labels = label_array(self.network.dimensions[self.time].labels or ())
+        return labels[start:] if (start := codes_in(self.label, labels)[0]) >= 0 else None
+
     def frame(self, steps: int) -> Frame:
         """Of the first steps. Where nothing tells their labels, the later ones repeat the last that is known."""
-        assert self.network.time
-        declared = self.network.time.labels
-        labels = self.label if declared is None else label_array(declared[:steps])
+        declared = self._declared
+        labels = self.label if declared is None else declared[:steps]
         later = later_labels(labels, steps - len(labels), declared is not None)
         labels = np.concatenate([labels, labels[-1:].repeat(steps - len(labels)) if later is None else later])
-        counted = self.step.frame.counted | ({self.time} if self.step.label is None and not declared else set())
+        counted = self.step.frame.counted | ({self.time} if self.step.label is None and declared is None else set())
         frame = Frame({**self.step.frame.labels, self.time: labels}, frozenset(counted))
         refuse_too_many_cells(self.network, frame.labels)
         return frame
@@ -106,7 +123,7 @@ class Outset:
         if anchor.base is End.FIRST:
             step = 0
         elif anchor.base is not End.LAST:
-            step = codes_in(label_array([anchor.base]), label_array(time.labels) if time.labels else self.label)[0]
+            step = codes_in(label_array([anchor.base]), self.label if self._declared is None else self._declared)[0]
             if step < 0 and isinstance(anchor.base, int) and self.label.dtype.kind == "i" and not time.by_row:
                 step = anchor.base - self.label[0]
         if not 0 <= step <= _MOST_SPECIAL_STEPS:

@@ -207,6 +207,7 @@ def smoothed(question: Question, rng: np.random.Generator, note: str) -> Answer:
         line = pending.pop() if pending else None
         for step in reversed(range(sweep.length)):
             for name in timed if line is not None else ():
+                assert line is not None
                 node = network.nodes[name]
                 place = at_step(1 + node.axes.index(time or ""), step)
                 paths[name][place] = picked(paths[name][place], without_time(network, node).axes, sweep.series, line)

@@ -28,7 +28,7 @@ from hydedsl.inference.widening import in_each_draw
 from hydedsl.results.answer import Answer
 
 # In draws times cells. Beyond these there are fewer draws of the past, and fewer paths from each.
-_MOST_PAST, _MOST_COPIED, _MOST_FUTURE = 2 * 10**7, 4 * 10**6, 2 * 10**7
+_MOST_PAST, _MOST_COPIED, _MOST_FUTURE = 10**7, 4 * 10**6, 2 * 10**7
 _FEWEST_PATHS, _DRAWS_A_CHAIN = 1000, 1000
 
 
@@ -36,7 +36,7 @@ class _Past(NamedTuple):
     """Joint draws of the cells that the data bears on, and of the posterior's that go with them."""
 
     draws: Mapping[str, np.ndarray]
-    count: int
+    size: int
     method: str
     words: str
     log_evidence: float | None = None
@@ -50,10 +50,11 @@ def projected(horizon: Horizon, whole: Question, method: str, rng: np.random.Gen
         whole = replace(whole, kept=past.kept and _held(past, whole))
         paths, sweep, words = swept(whole, rng, lambda sweep: _paths(horizon, whole, sweep), _cells(horizon))
         return _answer(horizon, whole, paths, "particles", sweep.log_evidence, f"{note} {words}")
-    masks = {name: ~np.isnan(array).any(axis=0) for name, array in found.draws.items()}
+    exists = {name: past.plan.frame.exists(past.network.nodes[name]) for name in found.draws}
+    masks = {name: ~np.isnan(array).any(axis=0) & exists[name] for name, array in found.draws.items()}
     given = replace(whole, brought=horizon.masks(masks))
     wanted = np.clip(_MOST_FUTURE // _cells(horizon), _FEWEST_PATHS, PARTICLES)
-    cloud = Cloud(found.count, ceil(wanted / found.count))
+    cloud = Cloud(found.size, ceil(wanted / found.size))
     require_room(4 * cloud.size * _cells(horizon), dict.fromkeys(whole.targets, _cells(horizon)), "ask for fewer steps")
     draws = {name: array for name, array in found.draws.items() if name in given.read}
     paths = _paths(horizon, given, Sweep(given, cloud, draws, rng, is_weighed=False))

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hydedsl.data import Data
 from hydedsl.data.one_step import StepReader
 from hydedsl.errors import DataError, InferenceError
 from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.chains import by_chain_engine
-from hydedsl.inference.temporal.outset import Outset, inherited_labels
+from hydedsl.inference.temporal.outset import Outset, first_label, inherited_labels
 from hydedsl.inference.temporal.reach import without_time
 from hydedsl.network.expressions import Lag, Position, Ref, Term, children
 from hydedsl.network.network import Network
@@ -26,7 +24,9 @@ def stationary(network: Network, named: Sequence[str] | None, inputs: Data | Non
 
         fit = read_fit(network, posterior)
     labels = inherited_labels(fit, reader.mentioned(inputs))
-    outset = Outset(network, reader.read(inputs, labels, any_node=True), np.ones(1, np.int64), fit, frozenset(labels))
+    outset = Outset(
+        network, reader.read(inputs, labels, any_node=True), first_label(network, fit), fit, frozenset(labels)
+    )
     (kept, fitted_inputs, fixed), (targets, _) = outset.reused, outset.targets(named, "a steady state")
     observations = outset.observations(outset.special_steps + max(outset.lags.values(), default=0) + 1)
     observations = replace(observations, values={**fitted_inputs, **observations.values})

@@ -15,7 +15,7 @@ from hydedsl.errors import DataError
 from hydedsl.inference.question import default_targets
 from hydedsl.inference.temporal.clock import Clock
 from hydedsl.inference.temporal.followers import Follower, follower_for
-from hydedsl.inference.temporal.outset import Outset, inherited_labels
+from hydedsl.inference.temporal.outset import Outset, first_label, inherited_labels
 from hydedsl.inference.temporal.reach import far_reads
 from hydedsl.network.frame import codes_in
 from hydedsl.network.labels import label_text
@@ -39,13 +39,11 @@ class Tracker:
         assert network.time
         self._network, self._time, self._reader = network, network.time, StepReader(network)
         self._targets, self._method, self._rng, self._fit = targets, method, rng, None
-        start = np.ones(1, np.int64)
         if posterior is not None:
             from hydedsl.results.stored import read_fit
 
             self._fit = read_fit(network, posterior)
-            start = self._fit.frame.labels.get(self._time.name, start)[:1]
-        self._clock, self._cohorts = Clock(self._time, start), list[_Cohort]()
+        self._clock, self._cohorts = Clock(self._time, first_label(network, self._fit)), list[_Cohort]()
         self._labels: Mapping[str, np.ndarray] = {}
         self._inherited = frozenset[str]()
         self._shared: dict[str, np.ndarray] = {}  # The data without time that series which begin later need too.
