@@ -20,13 +20,19 @@ _MOST_WORK_IN_PYTHON = 20_000
 _MOST_SECONDS_IN_PYTHON = 0.1
 _KERNELS = ("hydedsl.elimination", "hydedsl.kernels")
 
-_unregistered: list[Callable] = []
+_unregistered: list[tuple[Callable, dict[str, bool]]] = []
 _lock = threading.Lock()
 
 
 def jitable[F: Callable](function: F) -> F:
     """Marks a function that kernels call. It stays an ordinary function."""
-    _unregistered.append(function)
+    _unregistered.append((function, {}))
+    return function
+
+
+def inlined[F: Callable](function: F) -> F:
+    """Marks one that is handed many arrays and makes none. Passing them and counting references would outweigh it."""
+    _unregistered.append((function, {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}))
     return function
 
 
@@ -79,7 +85,8 @@ class Kernel:
 
         with _lock:
             while _unregistered:
-                numba.extending.register_jitable(error_model="numpy")(_unregistered.pop())
+                helper, options = _unregistered.pop()
+                numba.extending.register_jitable(error_model="numpy", **options)(helper)
             # numba's cache only notices a change in the kernel's own file, so the name carries those of the others.
             function = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
             function.__qualname__ = f"{self.function.__name__}_{function.__name__}_{_fingerprint(self.function)}"

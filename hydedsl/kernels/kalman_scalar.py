@@ -5,7 +5,7 @@ A single variance can be updated without a subtraction, so it needs no square ro
 
 import numpy as np
 
-from hydedsl.jit import FlatKernel, jitable
+from hydedsl.jit import FlatKernel, inlined, jitable
 from hydedsl.kernels.kalman_steps import (
     OFFSET,
     SD,
@@ -27,7 +27,7 @@ _TOLERANCE = 1e-15
 type _Place = tuple[int, int]
 
 
-@jitable
+@inlined
 def _places(job: Job, run: int, slot: int) -> tuple[_Place, _Place, _Place, _Place]:
     """Of a slot's offset, weight, sd and value, from step 0 on."""
     _, first, end, _, _ = rule_of(job, run, slot)
@@ -35,19 +35,19 @@ def _places(job: Job, run: int, slot: int) -> tuple[_Place, _Place, _Place, _Pla
     return place_of(job, first + OFFSET, 0), weight, place_of(job, first + SD, 0), place_of(job, first + VALUE, 0)
 
 
-@jitable
+@inlined
 def _at(given: np.ndarray, place: _Place, step: int) -> float:
     # An unsigned index spares the test for a negative one.
     return given[np.uint64(place[0] + step * place[1])]
 
 
-@jitable
+@inlined
 def _add(slopes: np.ndarray, place: _Place, step: int, slope: float) -> None:
     if place[0] < len(slopes):
         slopes[np.uint64(place[0] + step * place[1])] += slope
 
 
-@jitable
+@inlined
 def _forward(job: Job, run: int, mean: float, variance: float) -> tuple[float, float, float]:
     """Records the moments before each step of a run. Gives those after it, and its log density."""
     given, means, variances, varies = job.given, job.past[0], job.factors[:, 0], job.runs[run, VARIES] > 0
@@ -82,7 +82,7 @@ def _forward(job: Job, run: int, mean: float, variance: float) -> tuple[float, f
     return mean, variance, total / 2
 
 
-@jitable
+@inlined
 def _backward(job: Job, run: int, by_mean: float, by_variance: float, slopes: np.ndarray) -> tuple[float, float]:
     """From the slopes by the moments after a run to those before it."""
     given, means, variances, is_seen = job.given, job.past[0], job.factors[:, 0], rule_of(job, run, 1)[4]

@@ -5,7 +5,7 @@ The density does not change when columns are rotated, so the rotations count as 
 
 import numpy as np
 
-from hydedsl.jit import FlatKernel, jitable
+from hydedsl.jit import FlatKernel, inlined, jitable
 from hydedsl.kernels.kalman_steps import (
     BLOCK,
     OFFSET,
@@ -28,7 +28,7 @@ from hydedsl.kernels.kalman_steps import (
 _TOLERANCE = 1e-12
 
 
-@jitable
+@inlined
 def _inner(left: np.ndarray, row: int, right: np.ndarray, other: int, count: int) -> float:
     total = 0.0
     for place in range(count):
@@ -36,7 +36,7 @@ def _inner(left: np.ndarray, row: int, right: np.ndarray, other: int, count: int
     return total
 
 
-@jitable
+@inlined
 def _pull_means(job: Job, run: int, step: int, count: int, slopes: np.ndarray) -> None:
     """Takes the slopes by a block's means back to the carried ones. From step 0 on, it also adds up the others."""
     pulls, surprises = job.other_means, job.surprises
@@ -66,7 +66,7 @@ def _pull_means(job: Job, run: int, step: int, count: int, slopes: np.ndarray) -
                 slopes[address] += _inner(pulls, row, job.means, source, count)
 
 
-@jitable
+@inlined
 def _pull_block(job: Job, run: int, step: int, count: int, slopes: np.ndarray) -> None:
     carried, pulls, chain = job.carried, job.other_means, job.hidden
     for cell in range(carried):
@@ -90,7 +90,7 @@ def _pull_block(job: Job, run: int, step: int, count: int, slopes: np.ndarray) -
         job.later[cell, carried] = pulls[carried + cell, 0]
 
 
-@jitable
+@inlined
 def _turn_back(job: Job, mark: int, high: int) -> None:
     for turn in range(int(job.turns_before[mark + 1]) - 1, int(job.turns_before[mark]) - 1, -1):
         keep, drop, cosine, sine = (
@@ -103,7 +103,7 @@ def _turn_back(job: Job, mark: int, high: int) -> None:
         rotate(job.other_loadings, job.low, high, keep, drop, cosine, -sine)
 
 
-@jitable
+@inlined
 def _pull_observation(job: Job, slot: int, row: int, width: int) -> None:
     """Puts back the column that an observation took, with the slopes that its gains and its sd give."""
     loadings, pulls, sd = job.loadings, job.other_loadings, job.gains[slot, row]
@@ -118,7 +118,7 @@ def _pull_observation(job: Job, slot: int, row: int, width: int) -> None:
             pulls[row, column] += pull * loadings[other, column] / sd - pulls[other, column] * gain
 
 
-@jitable
+@inlined
 def _pull_loadings(job: Job, run: int, step: int, width: int, slopes: np.ndarray) -> None:
     carried, pulls = job.carried, job.other_loadings
     clear(pulls, carried, job.top, width + 1)

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from hydedsl.jit import FlatKernel, jitable
+from hydedsl.jit import FlatKernel, inlined, jitable
 from hydedsl.kernels.kalman_steps import (
     BLOCK,
     OFFSET,
@@ -36,7 +36,7 @@ FILTER, SMOOTH = -1, 0
 _TOLERANCE = 1e-14
 
 
-@jitable
+@inlined
 def _shift_means(job: Job, count: int, width: int) -> None:
     """Moves a block's means by what the later steps say of the columns. Those past the carried ones are set already."""
     carried, columns = job.carried, job.hidden
@@ -56,7 +56,7 @@ def _shift_means(job: Job, count: int, width: int) -> None:
             add_row(job.means, row, job.loadings[row, column], columns, column, count)
 
 
-@jitable
+@inlined
 def _write_means(job: Job, run: int, step: int, count: int, out: np.ndarray, noise: int, shocks: int) -> None:
     """With `shocks` for each step, from the address `noise` on, the slots that have no column draw their own."""
     for slot in range(len(job.slots)):
@@ -77,7 +77,7 @@ def _write_means(job: Job, run: int, step: int, count: int, out: np.ndarray, noi
                 out[address + place * stride] = job.means[row, place]
 
 
-@jitable
+@inlined
 def _write_sds(job: Job, run: int, step: int, count: int, width: int, out: np.ndarray) -> None:
     """The same for each of these steps. A cell without time is written at the last."""
     spreads = job.other_loadings
@@ -99,7 +99,7 @@ def _write_sds(job: Job, run: int, step: int, count: int, width: int, out: np.nd
                 out[address + place * stride] = sqrt(variance)
 
 
-@jitable
+@inlined
 def _find_sds(job: Job, run: int, start: int, stop: int, width: int, out: np.ndarray) -> None:
     carried, spreads, later, is_calm = job.carried, job.other_loadings, job.later, job.low > 0
     while stop > start:
@@ -121,7 +121,7 @@ def _find_sds(job: Job, run: int, start: int, stop: int, width: int, out: np.nda
                     later[cell, column] = new
 
 
-@jitable
+@inlined
 def _sweep_back(job: Job, stretches: int, out: np.ndarray, sds: np.ndarray, noise: int, shocks: int) -> tuple:
     """Gives the log density of all steps, and of the last. With `shocks` it draws, from the address `noise` on."""
     carried, total, last = job.carried, 0.0, 0.0

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hydedsl.jit import jitable
+from hydedsl.jit import inlined, jitable
 
 BLOCK = 256
 HEADER = 14
@@ -134,7 +134,7 @@ def job_of(settings: np.ndarray, given: np.ndarray, room: np.ndarray, looks_back
     )
 
 
-@jitable
+@inlined
 def rule_of(job: Job, run: int, slot: int) -> tuple[int, int, int, bool, bool]:
     """A slot's row; its rule's first number and the end of them; whether it has noise; whether it is observed."""
     code = int(job.runs[run, CODES + slot])
@@ -148,20 +148,20 @@ def rule_of(job: Job, run: int, slot: int) -> tuple[int, int, int, bool, bool]:
     )
 
 
-@jitable
+@inlined
 def place_of(job: Job, number: int, step: int) -> tuple[int, int]:
     """A number's address at a step, and its stride."""
     stride = int(job.numbers[number, 2])
     return int(job.addresses[number]) + step * stride, stride
 
 
-@jitable
+@inlined
 def _sum(a: float, b: float) -> float:
     """Where Flat loadings cancel, what rounding leaves of them would swamp the others."""
     return 0.0 if abs(a) > UNBOUNDED and abs(a + b) < _CANCELLED * abs(a) else a + b
 
 
-@jitable
+@inlined
 def add_loadings(matrix: np.ndarray, row: int, weight: float, source: int, width: int) -> None:
     """A weight that is not known shows in the mean, and must not spoil the other rows."""
     if abs(weight) > 0:
@@ -169,14 +169,14 @@ def add_loadings(matrix: np.ndarray, row: int, weight: float, source: int, width
             matrix[row, column] = _sum(matrix[row, column], weight * matrix[source, column])
 
 
-@jitable
+@inlined
 def rotate(matrix: np.ndarray, low: int, high: int, keep: int, drop: int, cosine: float, sine: float) -> None:
     for row in range(low, high):
         a, b = matrix[row, keep], matrix[row, drop]
         matrix[row, keep], matrix[row, drop] = _sum(cosine * a, sine * b), _sum(cosine * b, -sine * a)
 
 
-@jitable
+@inlined
 def _fold(matrix: np.ndarray, low: int, high: int, row: int, keep: int, drop: int, turns: np.ndarray, turn: int) -> int:
     """Rotates a row's entry in one column into another. Gives the new count of rotations."""
     a, b = matrix[row, keep], matrix[row, drop]
@@ -191,7 +191,7 @@ def _fold(matrix: np.ndarray, low: int, high: int, row: int, keep: int, drop: in
     return turn
 
 
-@jitable
+@inlined
 def triangulate(job: Job, matrix: np.ndarray, high: int, first_source: int, width: int, turn: int) -> int:
     """Makes some rows a triangle with no negative pivot. Column `width` must be zero."""
     for pivot in range(job.carried):
@@ -207,7 +207,7 @@ def triangulate(job: Job, matrix: np.ndarray, high: int, first_source: int, widt
     return turn
 
 
-@jitable
+@inlined
 def spread(job: Job, stretch: int) -> int:
     """Works out a stretch's values, gains and loadings. Gives the number of columns, or -1 for an invalid sd."""
     run, step = int(job.stretches[stretch, 0]), int(job.stretches[stretch, 1])
@@ -248,7 +248,7 @@ def spread(job: Job, stretch: int) -> int:
     return width
 
 
-@jitable
+@inlined
 def add_row(target: np.ndarray, row: int, weight: float, source: np.ndarray, other: int, count: int) -> None:
     """A weight of 0 adds nothing, even of what is not known."""
     if weight != 0:
@@ -256,7 +256,7 @@ def add_row(target: np.ndarray, row: int, weight: float, source: np.ndarray, oth
             target[row, place] += weight * source[other, place]
 
 
-@jitable
+@inlined
 def predict(job: Job, row: int, first: int, end: int, address: int, stride: int, count: int) -> None:
     means = job.means
     for place in range(count):
@@ -265,7 +265,7 @@ def predict(job: Job, row: int, first: int, end: int, address: int, stride: int,
         add_row(means, row, job.values[number], means, int(job.numbers[number, 0]), count)
 
 
-@jitable
+@inlined
 def update_means(job: Job, run: int, step: int, count: int) -> None:
     """From the carried means of `count` steps side by side. Step -1 has no offsets, and zeros for data."""
     means, surprises = job.means, job.surprises
@@ -283,14 +283,14 @@ def update_means(job: Job, run: int, step: int, count: int) -> None:
                 add_row(means, other, job.gains[slot, other], surprises, slot, count)
 
 
-@jitable
+@inlined
 def clear(matrix: np.ndarray, low: int, high: int, count: int) -> None:
     for row in range(low, high):
         for place in range(count):
             matrix[row, place] = 0.0
 
 
-@jitable
+@inlined
 def replay(job: Job, run: int, step: int, count: int) -> None:
     """The means and surprises of steps whose `past` is known."""
     clear(job.means, job.low, job.carried, count)
@@ -300,7 +300,7 @@ def replay(job: Job, run: int, step: int, count: int) -> None:
     update_means(job, run, step, count)
 
 
-@jitable
+@inlined
 def log_density(job: Job, run: int, start: int, stop: int) -> float:
     """Of the observed slots in some steps of the block."""
     total = 0.0
@@ -313,7 +313,7 @@ def log_density(job: Job, run: int, start: int, stop: int) -> float:
     return total
 
 
-@jitable
+@inlined
 def find_motion(job: Job, run: int) -> None:
     carried = job.carried
     clear(job.means, job.low, 2 * carried, carried)
@@ -325,7 +325,7 @@ def find_motion(job: Job, run: int) -> None:
             job.motion[cell, other] = job.means[int(job.sources[cell]), other]
 
 
-@jitable
+@inlined
 def _carry_means(job: Job, run: int, start: int, length: int) -> None:
     carried, past = job.carried, job.past
     if length == 1:
@@ -347,7 +347,7 @@ def _carry_means(job: Job, run: int, start: int, length: int) -> None:
                 past[cell, step + place + 1] = mean
 
 
-@jitable
+@inlined
 def enter_series(job: Job, run: int) -> None:
     """Number 0 is where the series starts: each carried cell's mean, and then its loadings."""
     for number in range(len(job.numbers)):
@@ -363,7 +363,7 @@ def enter_series(job: Job, run: int) -> None:
             job.factors[0, cell * job.carried + column] = job.given[address + 1 + column]
 
 
-@jitable
+@inlined
 def sweep_forward(job: Job, run: int) -> tuple[int, int]:
     """Through the series that begins with a run. Gives the next run, and the number of stretches or -1 on failure."""
     series, stretch, carried = job.runs[run, SERIES], 0, job.carried

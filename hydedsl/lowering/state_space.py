@@ -20,13 +20,13 @@ def integral(evaluator: Evaluator, chain: StateSpace) -> Integral:
     layout, tables = recurrence.layout, recurrence.tables(evaluator)
     slopes = sum(prod(shape_of(array)) for array in tables.inputs[: tables.smooth])
     kernel = scalar_density if recurrence.is_scalar else density
-    found = KernelCall(kernel, tables.asking(slopes), 1 + slopes + tables.room, tables.smooth)(*tables.inputs)
+    found = KernelCall(kernel, tables.asking(slopes).tolist(), 1 + slopes + tables.room, tables.smooth)(*tables.inputs)
     noise = pt.tensor("normals", shape=(recurrence.normals,))
     settings, begin = (
         tables.asking(1, recurrence.cells, prod(layout.series), recurrence.shocks),
         recurrence.first_result,
     )
-    drawn = KernelCall(look_back, settings, begin + recurrence.cells + tables.room)(*tables.inputs, noise)
+    drawn = KernelCall(look_back, settings.tolist(), begin + recurrence.cells + tables.room)(*tables.inputs, noise)
     values = {}
     for name, place in recurrence.places.items():
         shape = evaluator.frame.shape(evaluator.network.nodes[name])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -198,9 +198,17 @@ class Recurrence:
         sizes = [layout.steps, count, 2 * count + len(self._held), count + len(self._held), len(layout.panel)]
         sizes += [layout.count, len(book.rules), len(book.numbers), len(runs), book.zero[1]]
         sources = [self._rows[key - layout.count] for key in self.carried]
-        parts = [sizes, np.zeros(HEADER - len(sizes)), layout.series, sources, range(count), slots, book.rules]
+        parts: list[Any] = [
+            sizes,
+            np.zeros(HEADER - len(sizes)),
+            layout.series,
+            sources,
+            range(count),
+            slots,
+            book.rules,
+        ]
         parts += [book.numbers, np.column_stack([runs, varies, codes[:, self._order]])]
-        settings = np.concatenate(parts, axis=None, dtype=float)
+        settings = np.concatenate(parts, axis=None, dtype=np.float64)
         return Tables(settings, book.inputs, sum(map(is_symbolic, book.inputs)), room_for(settings))
 
 

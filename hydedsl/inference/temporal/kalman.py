@@ -4,13 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from math import prod
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from hydedsl.errors import InferenceError, listing
+from hydedsl.evaluate.cells import ramp
 from hydedsl.evaluate.chances import log_chances
 from hydedsl.evaluate.laws import resolve
 from hydedsl.evaluate.order import components
@@ -19,15 +18,15 @@ from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.memory import fits, require_room
 from hydedsl.inference.question import Question
+from hydedsl.inference.temporal.kalman_marginals import certain_marginal, normal_marginal
 from hydedsl.kernels.kalman_smoother import FILTER, SMOOTH, look_back
 from hydedsl.kernels.kalman_steps import UNBOUNDED
-from hydedsl.network.frame import Frame
 from hydedsl.network.laws import leaves
-from hydedsl.network.network import Node, Role, reachable
+from hydedsl.network.network import Role, reachable
 from hydedsl.plan.equations import Unfit
 from hydedsl.plan.recurrence import Recurrence, Tables
 from hydedsl.plan.state_space import Reading, is_flat
-from hydedsl.results.answer import MOMENTS, QUANTILES, Answer, Marginal, cell_index, known_states, marginal, state_index
+from hydedsl.results.answer import Answer, Marginal
 
 _MOST_CARRIED = 400
 _NORMALS_AT_ONCE = 2**20
@@ -120,11 +119,11 @@ class KalmanEngine:
     def _at_last_step(self, piece: Piece, is_first: bool) -> Piece | None:
         if self._time not in piece.node.axes:
             return piece if is_first else None
-        steps = np.indices(piece.mask.shape, sparse=True)[piece.node.axes.index(self._time)]
-        return piece.within(steps == steps.max())
+        axis = piece.node.axes.index(self._time)
+        return piece.within(ramp(piece.mask.shape[axis], axis, piece.mask.ndim) == piece.mask.shape[axis] - 1)
 
     def paths(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        known, drawn = self._plan.known, {}
+        known, drawn = self._plan.known, dict[str, np.ndarray]()
         sizes = {name: known.values[name].size for name in self._hidden}
         require_room(count * sum(sizes.values()), sizes, "ask for fewer draws or steps")
         for chain in self._chains:
@@ -182,8 +181,8 @@ class KalmanEngine:
                 values, means, sds = (array.take(-1, node.axes.index(time)) for array in (values, means, sds))
                 node = replace(node, axes=tuple(axis for axis in node.axes if axis != time))
             if node.finite or node.labels:
-                return _certain(node, known.frame, values)
-            return _table(node, known.frame, _summary(values, means, sds, is_logged))
+                return certain_marginal(node, known.frame, values)
+            return normal_marginal(node, known.frame, values, means, sds, is_logged)
 
         is_improper = any(_has_flat(each.recurrence) for each in found)
         return Answer(list(targets), compute, "kalman", True, None if is_improper else log_evidence)
@@ -256,42 +255,3 @@ def _steady(chain: Recurrence) -> _Found:
 def _joined(*loadings: np.ndarray) -> np.ndarray:
     """The lower triangular loadings of a sum of independent parts."""
     return np.linalg.qr(np.concatenate(loadings, axis=-1).swapaxes(-1, -2), mode="r").swapaxes(-1, -2)
-
-
-def _summary(values: np.ndarray, means: np.ndarray, sds: np.ndarray, is_logged: bool) -> np.ndarray:
-    """By column of `MOMENTS` and then by cell. Where a value is known, it is certain.
-
-    A cell that a Flat one still leaves open has an infinite sd, and nothing else.
-    """
-    table = np.empty((len(MOMENTS), *values.shape))
-    table[0], table[1] = means, sds
-    with np.errstate(all="ignore"):
-        for place, share in enumerate(QUANTILES, 2):
-            np.multiply(sds, NormalDist().inv_cdf(share), out=table[place, ...])
-            table[place] += means
-        if is_logged:
-            np.exp(table[2:], out=table[2:])
-            table[0] = np.exp(means + sds**2 / 2)
-            table[1] = table[0] * np.sqrt(np.expm1(sds**2))
-    if (is_open := sds > UNBOUNDED).any():
-        np.copyto(table, np.nan, where=is_open)
-    if (is_known := ~np.isnan(values)).any():
-        np.copyto(table, values, where=is_known)
-        np.copyto(table[1, ...], 0, where=is_known)
-    np.copyto(table[1, ...], np.nan, where=np.isnan(table[0]))
-    np.copyto(table[1, ...], np.inf, where=is_open)
-    return table
-
-
-def _table(node: Node, frame: Frame, summary: np.ndarray) -> Marginal:
-    if not node.axes or frame.is_ragged(node.axes):
-        return marginal(node, frame, MOMENTS, np.moveaxis(summary, 0, -1))
-    # pandas keeps a column in one piece, so this is not copied.
-    return pd.DataFrame(summary.reshape(len(MOMENTS), -1).T, cell_index(node, frame), MOMENTS, copy=False)
-
-
-def _certain(node: Node, frame: Frame, values: np.ndarray) -> Marginal:
-    listed = known_states(node, frame)
-    states = np.unique(values[~np.isnan(values)]) if listed is None else listed
-    table = np.where(np.isnan(values), np.nan, 0)[..., None] + (values[..., None] == states)
-    return marginal(node, frame, state_index(node, frame, states), table)
