@@ -87,7 +87,7 @@ def test_a_lag_before_the_start_is_nan_where_nothing_needs_it():
 
 
 def test_explain():
-    model = hydedsl.parse(STOCK + "\nn[t] ~ Poisson(exp(x[t]))\ntotal = sum(c)")
+    model = hydedsl.parse(STOCK.replace("Normal(x[t]", "Laplace(x[t]") + "\nn[t] ~ Poisson(exp(x[t]))\ntotal = sum(c)")
     sections = model.explain(pd.DataFrame({"c": [1, 1, 1, 1], "y": [1, None, 1, None], "note": list("abcd")})).sections
     assert sections["Observed"]["y"].startswith("2 of 4 cells, from column y")
     assert sections["Sampled"] == {"x": "3 of 4 cells, Normal, a chain, as one density over all its steps"}

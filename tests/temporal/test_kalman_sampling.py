@@ -1,6 +1,7 @@
 """Linear-Gaussian chains with unknown parameters: the density, its slopes, and the states that are drawn back."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hybrid.brute import Passed
 from hypothesis import given, settings
@@ -97,6 +98,28 @@ def test_a_panel_of_vector_autoregressions_with_blanks():
     draws = check(source, {"y": y}, values, joint.given()[2]).drawn_back(values, ["y"], 4000)["y"]
     for g, t, d in np.argwhere(np.isnan(y)):
         assert_moments(draws[:, g, t, d], *joint.moments()["y", t, g, d])
+
+
+def test_a_ragged_lognormal_panel():
+    source = f"""
+        dim who
+        time t per who
+        {PRIORS}
+        x[who, first] = 2
+        x[who, t] ~ LogNormal(p * log(x[who, t - 1]), s)
+        y[who, t] ~ LogNormal(log(x[who, t]), p)
+    """
+    rows = pd.DataFrame({"who": list("aaabbbb"), "t": [3, 4, 5, 1, 2, 3, 4], "y": [1, 2, 4, 3, np.nan, 0.5, 1.5]})
+    joint = Dense()
+    for who, t, y in rows.itertuples(index=False):
+        before = joint.cells.get(("x", t - 1, who))
+        x = joint.add(("x", t, who), joint.constant(np.log(2)) if before is None else 0.7 * before + joint.noise(0.9))
+        joint.add(("y", t, who), x + joint.noise(0.7), np.log(y))
+    values = {"p": 0.7, "s": 0.9}
+    model = check(source, rows, values, joint.given()[2] - np.log(rows["y"]).sum() - np.log(4))
+    draws = np.log(model.drawn_back(values, ["x"], 4000)["x"][:, [0, 1], [3, 1]])
+    assert_moments(draws[:, 0], *joint.moments()["x", 4, "a"])
+    assert_moments(draws[:, 1], *joint.moments()["x", 2, "b"])
 
 
 def test_the_posterior_of_a_scale_and_of_the_states():
