@@ -80,6 +80,10 @@ def _run(family: Family, arguments: Mapping[str, Any], kind: str, shape: Lengths
 
 def _draw_plain(row: Distribution, count: int, event: Lengths, rng: np.random.Generator) -> np.ndarray:
     family, parameters = row.family, row.parameters
+    if family.name == "Categorical":
+        # PyTensor's own way calls Python for each draw.
+        below = family.standard_form(parameters)["p"].cumsum(axis=-1)
+        return (below[:, :-1] < rng.spawn(1)[0].uniform(size=(count, 1)) * below[:, -1:]).sum(axis=-1, dtype=np.float64)
     if family.shape is not Shape.CORRELATION:
         return _run(family, parameters, "draw", rng=rng.spawn(1)[0])
     factors = np.empty((count, *event))

@@ -127,7 +127,7 @@ class Answer(Mapping[str, Marginal]):
             exact=False,
             error=Deferred(names, error),
             sample=lambda: sampled().draws,
-            note=f"{note} That method answers for {own}; the other targets are sampled. {self.note}".strip(),
+            note=" ".join(filter(None, [self.note, f"That is for {own}; the other targets are sampled.", note])),
         )
 
     def __reduce__(self) -> tuple:

@@ -29,9 +29,9 @@ _MOST_CHAINED_DRAWS, _DRAWS_A_CHAIN = 1000, 500
 
 
 def eliminated(question: Question, is_detailed: bool, most_work: float = np.inf) -> Run:
-    """By the exact engine. It is refused if all the draws together would be more than `most_work` cells."""
+    """By an engine for chains; or by the general one, unless all the draws would be more than `most_work` cells."""
     work = _work(question)
-    if is_detailed and work * question.draws <= most_work:
+    if is_detailed:
         with suppress(OutOfReach):
             return answered(question, lambda copies: by_chain_engine(copies, lambda engine: engine.smooth()))
     if work * question.draws <= most_work:

@@ -152,9 +152,11 @@ def equally_weighted(
     def tables(name: str) -> tuple[Marginal, Marginal]:
         node, frame = plan.network.nodes[name], frame_for(name)
         values = draws[name][(slice(None), *(slice(-length, None) for length in frame.shape(node)))]
-        weights = np.full(len(values), 1 / len(values))
-        columns, table, error = summed_up(node, frame, values.reshape(len(values), -1), weights, None, BATCHES)
-        table, error = (array.reshape((*values.shape[1:], -1)) for array in (table, error))
+        weights, exists = np.full(len(values), 1 / len(values)), frame.exists(node)
+        cells = values[:, exists] if frame.is_ragged(node.axes) else values.reshape(len(values), -1)
+        columns, *found = summed_up(node, frame, cells, weights, None, BATCHES)
+        table, error = (np.full((*exists.shape, rows.shape[1]), np.nan) for rows in found)
+        table[exists], error[exists] = found
         return marginal(node, frame, columns, table), marginal(node, frame, columns[: error.shape[-1]], error)
 
     def dataset() -> Any:
