@@ -77,7 +77,12 @@ class StepReader:
     def read(self, data: Any, labels: Mapping[str, np.ndarray], any_node: bool = False) -> Step:
         """The data must keep to those `labels` that are settled."""
         (network, data), time = self._prepared(data), self._time.name
-        found = bind(network, data, settled=Frame(labels), any_node=any_node)
+        try:
+            found = bind(network, data, settled=Frame(labels), any_node=any_node)
+        except DataError as mistake:
+            if f"no column `{_ONLY_ROW}`" not in (problem := mistake.diagnostics[0]).message:
+                raise
+            raise DataError("there are several rows for one cell", problem.place, "give one step at a time") from None
         label = found.frame.labels.get(time)
         if label is not None and len(label) > 1:
             raise DataError(f"this is data for {len(label):,} steps of `{time}`", hint="give one step at a time")

@@ -68,6 +68,11 @@ def test_the_datas_mean_and_last_step_stay_as_they_were():
     assert model.forecast({"u": [1, 3], "y": [0, 0]}, 1, inputs={"u": 8})["y"].loc[3, "mean"] == pytest.approx(36)
 
 
+def test_too_many_steps_are_refused_at_once():
+    with pytest.raises(InferenceError, match="at most 10,000,000 steps"):
+        hydedsl.parse(LEVEL).forecast({"y": [1]}, 10**9)
+
+
 def dates(*texts):
     return list(pd.to_datetime(texts))
 

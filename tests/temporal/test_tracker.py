@@ -135,6 +135,11 @@ def test_with_a_posterior(method, slack):
     assert answers[-1]["memory"]["mean"] == pytest.approx(0.55)
 
 
+def test_a_table_of_several_steps_is_refused():
+    with pytest.raises(DataError, match="one step at a time"):
+        hydedsl.parse(LEVEL).tracker().update(pd.DataFrame({"y": [1, 2]}))
+
+
 def test_a_line_that_needs_all_the_steps_is_refused():
     model = hydedsl.parse(LEVEL.replace("Normal(x[t], 1)", "Normal(x[t] + mean(u), 1)") + "input u[t]")
     with pytest.raises(InferenceError, match="`y` depends on steps far from its own"):

@@ -22,6 +22,7 @@ from hydedsl.inference.temporal.reach import steps_of, time_axis
 from hydedsl.network.expressions import Anchor, End, walk
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
+from hydedsl.network.laws import Censored
 from hydedsl.network.network import Dimension, Line, Network, Node
 from hydedsl.network.rewriting import with_children
 
@@ -100,12 +101,10 @@ class Horizon:
 
     def question(self, fixed: Fixed) -> Question:
         """On all the steps. `fixed` has the reductions of the data, which keep their values."""
-        past, network = self.past, self._network()
+        past, frame, network = self.past, self.frame, self._network()
         values = {name: self.padded(network.nodes[name].axes, a) for name, a in past.observations.values.items()}
-        observations = observations_on(network, self.frame, values | self._with_scenario(values))
-        observations = replace(
-            past.observations, frame=self.frame, values=observations.values, lines=observations.lines
-        )
+        observations = observations_on(network, frame, values | self._with_scenario(values))
+        observations = replace(past.observations, frame=frame, values=observations.values, lines=observations.lines)
         fixed = {term: (axes, self.padded(axes, array)) for term, (axes, array) in fixed.items()}
         return Question(network, observations, past.targets, {}, None, fixed, True, self.masks(past.given))
 
@@ -190,6 +189,10 @@ class Horizon:
             if node.lines and node.labels in self._times:
                 message = f"`{name}` takes the labels of `{self.time.name}`, to which a forecast adds"
                 raise InferenceError(message, node.span, "draw it from a DiscreteUniform over the steps' numbers")
+            is_censored = any(isinstance(term, Censored) for term in walk(node))
+            if is_censored and name in self.past.findings and self.time.name in node.axes:
+                message = f"`{name}` is Censored and has data, which this version cannot forecast"
+                raise InferenceError(message, node.span, "`filter` gives the last state, from which to `simulate`")
             if any(map(is_last, walk(node))):
                 nodes[name] = replace(node, lines=tuple(map(line_with_last, node.lines)))
         return Network(network.dimensions, nodes)
