@@ -95,7 +95,7 @@ def var(rng: np.random.Generator, quarters: int = 160) -> pd.DataFrame:
     return long_table(quarter=pd.date_range("1985", periods=quarters, freq="QS"), growth=y[:, 0], inflation=y[:, 1])
 
 
-def volatility(rng: np.random.Generator, days: int = 500) -> pd.DataFrame:
+def volatility(rng: np.random.Generator, days: int = 600) -> pd.DataFrame:
     h = autoregression(np.array(0.9), rng.normal(0, 0.5, days)) - 1
     return long_table(day=numbered(days), change=rng.normal(0, np.exp(h / 2)).round(3))
 

@@ -80,7 +80,7 @@ class Exactly:
     recent: Recent
     shown: Mapping[str, Node]
     belief: Belief | None = None
-    log_evidence: float = 0.0
+    log_evidence: float | None = 0.0
     engine: Any = None
 
     def after(self, label: np.ndarray, data: Values, without: str | None = None) -> "tuple[Answer, Exactly]":
@@ -99,7 +99,8 @@ class Exactly:
             findings = listing(f"`{name}`" for name in question.findings)
             hint = "check the data, or replace a probability of 0 in the model by a small one"
             raise DataError(f"after the steps before it, this data of {findings} is impossible", hint=hint) from None
-        total, names = self.log_evidence + (answer.log_evidence or 0), [name for name in self.shown if name != without]
+        total = None if self.log_evidence is None or answer.log_evidence is None else self.log_evidence + answer.log_evidence
+        names = [name for name in self.shown if name != without]
         if self.recent.copied:
             answer = self._averaged(answer, question, names)
         else:
