@@ -1,5 +1,7 @@
 """The examples sample with default settings and no warning, and the notebook runs."""
 
+import runpy
+
 import nbclient
 import nbformat
 import numpy as np
@@ -50,6 +52,12 @@ def test_simulated_example_recovers_its_true_values(name):
         mean, sd = posterior[node].mean(("chain", "draw")).values, posterior[node].std(("chain", "draw")).values
         np.testing.assert_array_less(abs(mean - truth), 3 * sd, err_msg=node)
         np.testing.assert_array_less(sd, np.abs(truth), err_msg=node)  # A vague posterior would cover anything.
+
+
+def test_larger_catches_leave_less_albacore():
+    table = runpy.run_path(str(EXAMPLES / "albacore_projections.py"))["projections"]()
+    assert (table.diff().iloc[1:] <= 0).all().all()
+    assert table["above in the end"][10] > 0.8 > 0.1 > table["above in the end"][25]
 
 
 @pytest.fixture

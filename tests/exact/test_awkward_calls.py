@@ -55,3 +55,14 @@ def test_predict_needs_a_target_and_a_column():
         parse(CLASSIFIER).predict(pd.DataFrame({"y": [1]}), [])
     with pytest.raises(DataError, match="the rows give no node"):
         parse(CLASSIFIER).predict(pd.DataFrame({"height": [1]}), "z")
+
+
+def test_a_chain_of_counts_from_a_known_start():
+    model = parse("time t\nn[first] = 2\nn[t] ~ Binomial(n[t - 1], 0.5)\ny[t] ~ Bernoulli(n[t] / 2)")
+    answer = model.query("n", {"y": [1, None, 1]})
+    assert answer.exact and answer["n"].loc[2, 2] == pytest.approx(0.5)
+
+
+def test_a_difference_has_no_value_at_the_first_step():
+    answer = parse("time t = 3\nm[t] ~ Bernoulli(0.5)\nd[t] = m[t] - m[t - 1]").query("d", seed=1)
+    assert answer["d"].loc[2, 0] == pytest.approx(0.5, abs=0.02)

@@ -17,6 +17,7 @@ from hydedsl.evaluate.pieces import Piece, Site, by_node, cells_in
 from hydedsl.inference.exact.columns import MOST_TABULATED, Columns, Variables, grid
 from hydedsl.inference.exact.graph import Block, FactorGraph, OutOfReach, pack
 from hydedsl.inference.exact.splitting import Splitter
+from hydedsl.network.expressions import Lag, walk
 from hydedsl.network.network import Network, reachable
 from hydedsl.plan import Plan
 from hydedsl.plan.planner import is_discrete
@@ -61,7 +62,7 @@ class _Tabulator:
         self._variables = Variables()
         self._ready: list[Piece] = []
         self._blocks: list[Block] = []
-        self._doubts: list[tuple[Block, InferenceError]] = []
+        self._doubts: list[tuple[Block, Exception]] = []
         self._log_scale = 0.0
         self._likelihoods: list[Block] = []  # Their tables are logarithms, with a peak of 0.
 
@@ -124,6 +125,10 @@ class _Tabulator:
         """Each round finds the states of one more step, so there are no more rounds than steps."""
         time = self._plan.network.time
         pieces = [piece for block in in_order(pieces, self._known) for piece in block.pieces]
+        for name in {piece.node.name for piece in pieces if piece.node.labels is None}:
+            # A piece that reads both known steps and its own has no states to start from otherwise.
+            given = self._known.values[name]
+            self._variables.states[name] = np.unique(given[~np.isnan(given)])
         for _ in range(len(self._plan.frame.labels[time.name]) if time else 1):
             if not sum(map(self._add_states, pieces)):
                 break
@@ -194,7 +199,12 @@ class _Tabulator:
                 f": {f.words}" for f in faults[:1]
             )
             whole = np.broadcast_to(undefined, (len(block.members), *undefined.shape[1:]))
-            self._doubts.append((Block(block.members, whole), InferenceError(message, site.piece.law.span)))
+            # A computed cell whose lag reaches before the first step is NaN, and no mistake.
+            is_early = not site.piece.is_random and any(isinstance(term, Lag) for term in walk(site.piece.law))
+            error = (
+                OutOfReach(message, _owner(site.piece)) if is_early else InferenceError(message, site.piece.law.span)
+            )
+            self._doubts.append((Block(block.members, whole), error))
             block = block._replace(tables=np.where(undefined, stand_in, block.tables))
         return block
 

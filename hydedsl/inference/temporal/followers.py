@@ -99,7 +99,11 @@ class Exactly:
             findings = listing(f"`{name}`" for name in question.findings)
             hint = "check the data, or replace a probability of 0 in the model by a small one"
             raise DataError(f"after the steps before it, this data of {findings} is impossible", hint=hint) from None
-        total = None if self.log_evidence is None or answer.log_evidence is None else self.log_evidence + answer.log_evidence
+        total = (
+            None
+            if self.log_evidence is None or answer.log_evidence is None
+            else self.log_evidence + answer.log_evidence
+        )
         names = [name for name in self.shown if name != without]
         if self.recent.copied:
             answer = self._averaged(answer, question, names)
