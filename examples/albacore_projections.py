@@ -11,14 +11,14 @@ HERE = Path(__file__).parent
 
 
 def projections() -> pd.DataFrame:
-    """For each yearly catch, the final biomass, and the chance that it is above B_MSP in the end and throughout."""
+    """For each yearly catch, the final biomass, and the chance that it is above B_MSP half way and in the end."""
     model, data = hydedsl.load(HERE / "albacore.hyde"), HERE / "albacore.csv"
     fit, rows = model.sample(data, seed=1), {}
     for catch in CATCHES:
         paths = model.forecast(data, YEARS, inputs={"catch": [catch] * YEARS}, posterior=fit, seed=1).draws
         above = paths["B"] > paths["B_MSP"]
-        figures = paths["B"].isel(year=-1).median(), above.isel(year=-1).mean(), above.all("year").mean()
-        rows[catch] = dict(zip(("median B", "above in the end", "above throughout"), map(float, figures), strict=True))
+        figures = paths["B"].isel(year=-1).median(), *(above.isel(year=at).mean() for at in (YEARS // 2 - 1, -1))
+        rows[catch] = dict(zip(("median B", "above half way", "above in the end"), map(float, figures), strict=True))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("catch")
 
 

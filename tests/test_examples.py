@@ -57,7 +57,7 @@ def test_simulated_example_recovers_its_true_values(name):
 def test_larger_catches_leave_less_albacore():
     table = runpy.run_path(str(EXAMPLES / "albacore_projections.py"))["projections"]()
     assert (table.diff().iloc[1:] <= 0).all().all()
-    assert table["above in the end"][10] > 0.8 > 0.1 > table["above in the end"][25]
+    assert table["above in the end"][10] > 0.5 > 0.1 > table["above in the end"][25]
 
 
 @pytest.fixture

@@ -142,7 +142,10 @@ class Horizon:
         network, frame, name = self.past.network, self.frame, self.time.name
         is_named = self._named_steps is not None
         own = frame if is_named else Frame({**frame.labels, **dict.fromkeys(self._times, np.arange(1, self.steps + 1))})
-        scenario, found = bind(network, self.inputs, frame=replace(own, series=None), any_node=True), {}
+        scenario, found = (
+            bind(_without_ranges(network), self.inputs, frame=replace(own, series=None), any_node=True),
+            {},
+        )
         for input_name, given in scenario.values.items():
             node = network.nodes[input_name]
             if node.lines or name not in node.axes:
@@ -181,7 +184,11 @@ class Horizon:
             return replace(term, base=last) if is_last(term) else with_children(term, pinned)
 
         def line_with_last(line: Line) -> Line:
-            ranges = tuple(tuple(map(pinned, ends)) if ends and is_last(ends[0]) else ends for ends in line.ranges)
+            # Only a range that runs up to `last` itself goes on into the future.
+            ranges = tuple(
+                tuple(map(pinned, ends)) if ends and (is_last(ends[0]) or ends[1].offset) else ends
+                for ends in line.ranges
+            )
             return replace(line, ranges=ranges, law=pinned(line.law))
 
         nodes = dict(network.nodes)
@@ -203,3 +210,12 @@ def with_open_time(network: Network) -> Network:
     assert network.time
     time = replace(network.time, labels=None, by_row=True, per=None)
     return Network({**network.dimensions, time.name: time}, network.nodes)
+
+
+def _without_ranges(network: Network) -> Network:
+    """For binding values on other labels than those at which lines may be fixed."""
+    nodes = {
+        name: replace(node, lines=tuple(replace(line, ranges=(None,) * len(line.ranges)) for line in node.lines[:1]))
+        for name, node in network.nodes.items()
+    }
+    return Network(network.dimensions, nodes)

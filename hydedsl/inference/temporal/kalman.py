@@ -12,7 +12,6 @@ from hydedsl.errors import InferenceError, listing
 from hydedsl.evaluate.cells import ramp
 from hydedsl.evaluate.chances import log_chances
 from hydedsl.evaluate.laws import resolve
-from hydedsl.evaluate.order import components
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
@@ -145,9 +144,6 @@ class KalmanEngine:
     def stationary(self) -> Answer:
         if self._question.findings:
             raise OutOfReach("a steady state takes no evidence")
-        for names, is_cycle in components(self._plan.network.graph):
-            if is_cycle and self._hidden.isdisjoint(names):
-                raise OutOfReach(f"`{names[0]}` is a recursion in which nothing is drawn", names[0])
         return self._answer([_steady(chain) for chain in self._chains], None, whole=False)
 
     def _log_density(self, pieces: Collection[Piece]) -> float:

@@ -52,7 +52,8 @@ class Recent:
 
     @property
     def depth(self) -> int:
-        return max(self.lags.values(), default=0)
+        """One step at least, since a belief about nodes without time needs an earlier step to stand on."""
+        return max([1, *self.lags.values()])
 
     def in_each_draw(self) -> "Recent":
         """One that needs no posterior, since it has a series for each draw."""
