@@ -121,25 +121,18 @@ class _Scorer:
         roots = [place for place, plate in enumerate(sums.schedule.plates) if not plate.shape]
         totals = self._on_draws(read, lambda symbolic: [total for _, total in Summation(symbolic, sums, {}).totals()])
         for units in groups:
-            values = np.zeros((self._draws, units.mask.size))
+            values, count = np.zeros((self._draws, units.mask.size)), units.mask.size
             for place, total in zip(roots, totals, strict=True):
-                values += _gathered(
-                    total, sums.schedule.plates[place].kinds.of_row, self._units_of(sums, place, units), values.shape[1]
-                )
-            for piece in (
-                piece for name in units.observed for piece in scored.get(name, ()) if piece not in sums.pieces
-            ):
+                kinds = sums.schedule.plates[place].kinds.of_row
+                values += _gathered(total, kinds, self._units_of(sums, place, units), count)
+            outside = [piece for name in units.observed for piece in scored.get(name, ()) if piece not in sums.pieces]
+            for piece in outside:
                 places = np.arange(prod(piece.cells.shape))
-                values += _gathered(
-                    self._densities(piece),
-                    places,
-                    at_places(units.observed[piece.node.name], piece, places),
-                    values.shape[1],
-                )
+                own = at_places(units.observed[piece.node.name], piece, places)
+                values += _gathered(self._densities(piece), places, own, count)
             name = "_".join([name for name in units.observed if name not in units.own] or units.observed)
-            yield Pointwise(
-                name, tuple(units.observed), units.axes, (), values.reshape(-1, *units.mask.shape), units.mask
-            )
+            values = values.reshape(-1, *units.mask.shape)
+            yield Pointwise(name, tuple(units.observed), units.axes, (), values, units.mask)
 
     def _units_of(self, sums: Sums, place: int, units: Units) -> np.ndarray:
         """Of each row of a plate without members, or -1 if it is not among these."""

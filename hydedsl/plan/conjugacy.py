@@ -170,11 +170,8 @@ class _Change:
             return False
         shape = (*site.shape, *(gains.shape[1 + axis] for axis in vectors))
         places = np.broadcast_to(np.ravel_multi_index(cells, gains.shape[1:]) if cells else 0, shape).ravel()
-        for total, gain in zip(
-            gains.reshape(len(gains), -1),
-            rule.gains(value, np.broadcast_to(pad(weight, ndim), shape), **others),
-            strict=True,
-        ):
+        added = rule.gains(value, np.broadcast_to(pad(weight, ndim), shape), **others)
+        for total, gain in zip(gains.reshape(len(gains), -1), added, strict=True):
             total += np.bincount(places, np.broadcast_to(gain, shape).ravel(), len(total))
         return True
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
 
 import numpy as np
@@ -65,12 +64,7 @@ class Coupling:
             own = piece.cells.read(self.ids[piece.node.name]) if piece.node.name in self.ids else np.array(-1)
             if (own >= 0).any():
                 entries = np.broadcast_to(own, piece.cells.full_shape).reshape(prod(piece.cells.shape), -1)
-                yield Factor(
-                    piece,
-                    reduce(
-                        sparse.csr_array.__add__, (_picking(e, self.count) for e in entries.T), self._read_by(piece)
-                    ),
-                )
+                yield Factor(piece, sum((_picking(entry, self.count) for entry in entries.T), self._read_by(piece)))
             elif piece.parents & self.reached and (links := self._read_by(piece)).nnz:
                 yield Factor(piece, links)
 
