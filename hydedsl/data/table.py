@@ -53,13 +53,17 @@ class Items:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`context` is all the text of the same file, and `separator` what parted it: both show how it writes numbers."""
+    """`context` is all the text of the same file, and `separator` what parted it: both show how it writes numbers.
+
+    A pandas Categorical has `categories`, in their order, whether or not they occur.
+    """
 
     name: str
     cells: Cells
     origin: Rows | Items
     context: Sequence[pd.Series] = field(default=(), repr=False)
     separator: str = ""
+    categories: tuple | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -161,7 +165,8 @@ def _naive_dates(dates: pd.DatetimeIndex) -> np.ndarray:
 
 def column_of(heading: object, values: Any, origin: Rows | Items) -> Column:
     name = name_of(heading)
-    return Column(name, cells_of(values, origin.describe(name)), origin)
+    categories = tuple(values.dtype.categories) if isinstance(values.dtype, pd.CategoricalDtype) else None
+    return Column(name, cells_of(values, origin.describe(name)), origin, categories=categories)
 
 
 def is_default(index: pd.Index) -> bool:

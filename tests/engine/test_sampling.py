@@ -279,7 +279,7 @@ def test_ctrl_c_keeps_the_draws_so_far(method, monkeypatch):
         if done > 600:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(run, "progress_bar", lambda total, shown: nullcontext(interrupt))
+    monkeypatch.setattr(run, "progress_bar", lambda title, total, shown: nullcontext(interrupt))
     with pytest.warns(hydedsl.ConvergenceWarning, match="interrupted"):
         idata = compile_and_sample(MEAN, WEIGHTS, draws=5_000_000, tune=100, seed=1, method=method)
     assert idata.attrs["interrupted"] == 1

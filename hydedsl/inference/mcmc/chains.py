@@ -1,9 +1,12 @@
 """What a sampler hands back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+type Report = Callable[[int, int], None]
+"""Takes the number of draws made so far, warm-up included, and the number that diverged."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hydedsl.inference.mcmc.chains import Chain, Chains, collect
+from hydedsl.inference.mcmc.chains import Chain, Chains, Report, collect
 from hydedsl.inference.mcmc.conditional import Conditional
 from hydedsl.inference.mcmc.gibbs import Gibbs
-from hydedsl.inference.mcmc.progress import Report
 from hydedsl.inference.mcmc.start import Start
 from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.mcmc.thinning import steps_a_draw

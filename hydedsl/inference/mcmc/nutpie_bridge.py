@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow
 
 from hydedsl.errors import InferenceError
-from hydedsl.inference.mcmc.chains import Chain, Chains, collect
-from hydedsl.inference.mcmc.progress import Report
+from hydedsl.inference.mcmc.chains import Chain, Chains, Report, collect
 from hydedsl.native.assembly import Function, Module, literal
 from hydedsl.native.compiled import Density
 from hydedsl.native.jit import load_module

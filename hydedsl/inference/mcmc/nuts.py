@@ -6,9 +6,8 @@ from math import prod
 import numpy as np
 
 from hydedsl.errors import InferenceError
-from hydedsl.inference.mcmc.chains import Chains
+from hydedsl.inference.mcmc.chains import Chains, Report
 from hydedsl.inference.mcmc.nutpie_bridge import Run
-from hydedsl.inference.mcmc.progress import Report
 from hydedsl.inference.mcmc.start import Start
 from hydedsl.inference.mcmc.stepsize import USUAL, target_accept
 from hydedsl.inference.mcmc.target import Target

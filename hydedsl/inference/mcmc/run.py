@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hydedsl.inference.mcmc.chains import Chains
+from hydedsl.inference.mcmc.chains import Chains, Report
 from hydedsl.inference.mcmc.children import entangled_evidence
 from hydedsl.inference.mcmc.geometry import Geometry, carried_over
 from hydedsl.inference.mcmc.modes import good_chains
 from hydedsl.inference.mcmc.outputs import REMEDY, Outputs
-from hydedsl.inference.mcmc.progress import Report, progress_bar
 from hydedsl.inference.mcmc.scouting import other_peaks
 from hydedsl.inference.mcmc.seeding import Seeds
 from hydedsl.inference.mcmc.start import Start
@@ -22,6 +21,7 @@ from hydedsl.inference.options import Options
 from hydedsl.lowering.lower import Lowered, lower
 from hydedsl.plan.helpers import owner_name
 from hydedsl.plan.passes import Passes, with_noise_forms
+from hydedsl.progress import progress_bar
 
 _SCOUTS = 8
 
@@ -47,7 +47,11 @@ class Run:
         # Discrete nodes make for several modes, so more chains go looking.
         seeds = Seeds(self.target) if has_pilot and self._passes.plan.discrete and not init else None
         total = options.chains * (self._tune + options.draws)
-        with progress_bar(total, options.progress) as report:
+        with progress_bar("Sampling", total, options.progress) as show:
+
+            def report(done: int, divergences: int) -> None:
+                show(done, f"{done:,} of {total:,} draws" + (f", {divergences:,} divergent" if divergences else ""))
+
             with self._timed():
                 seeded = seeds.points(start, rng) if seeds else []
                 count = max(options.chains, _SCOUTS - len(seeded) if seeds else 0)

@@ -1,0 +1,81 @@
+"""The arguments that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hydedsl.errors import HydeError
+from hydedsl.files import require_writable
+
+INTERRUPTED = 130
+MOST_ROWS = 500
+
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
+
+
+def command(commands: Commands, name: str, action: Callable, summary: str) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(action=action)
+    return parser
+
+
+def model_command(commands: Commands, name: str, action: Callable, summary: str) -> argparse.ArgumentParser:
+    """A command that takes a model and its data."""
+    parser = command(commands, name, action, summary)
+    parser.add_argument("model", metavar="MODEL", help="a .hyde file, or a network from another tool")
+    parser.add_argument("--data", action="append", metavar="FILE", help="CSV, TSV, Parquet, Excel or JSON; may repeat")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=at_least(0), metavar="N", help="makes what is random repeatable")
+
+
+def add_posterior(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--posterior", metavar="FILE", help="a file from `hyde sample --out`")
+
+
+def add_progress(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--progress", action=argparse.BooleanOptionalAction, help="by default, in a terminal")
+
+
+def add_settings(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
+    parser.add_argument(flag, action="append", type=_assignment, metavar="NODE=VALUE", help=f"{summary}; may repeat")
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def count(word: str) -> int:
+        if not word.isdecimal() or int(word) < least:
+            raise argparse.ArgumentTypeError(f"expected a whole number, at least {least}, not {word!r}")
+        return int(word)
+
+    return count
+
+
+def _assignment(word: str) -> tuple[str, str]:
+    name, sign, value = word.partition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"expected NODE=VALUE, not {word!r}")
+    return name.strip(), value.strip()
+
+
+def settings(pairs: list[tuple[str, str]] | None) -> dict[str, str] | None:
+    values = dict(pairs or ())
+    for name, value in pairs or ():
+        if values[name] != value:
+            raise HydeError(f"`{name}` is given as both `{value}` and `{values[name]}`")
+    return values or None
+
+
+def with_settings(files: list[str] | None, pairs: list[tuple[str, str]] | None) -> list[Any] | None:
+    return [*(files or ()), *([settings(pairs)] if pairs else ())] or None
+
+
+def guard_output(call: argparse.Namespace) -> None:
+    if call.out:
+        sources = [*(call.data or ()), *filter(None, (getattr(call, name, None) for name in ("model", "posterior")))]
+        if call.out.exists() and any(Path(source).exists() and call.out.samefile(source) for source in sources):
+            raise HydeError("`--out` would overwrite a file that this command reads", str(call.out))
+        require_writable(call.out.resolve())

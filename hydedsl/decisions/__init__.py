@@ -1,0 +1,1 @@
+"""Decision networks: the best policy, and what information is worth."""

@@ -1,0 +1,1 @@
+"""Networks from data: their numbers, and their arcs."""

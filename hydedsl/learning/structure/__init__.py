@@ -1,0 +1,1 @@
+"""The search for the arcs that a table supports."""
