@@ -1,5 +1,6 @@
 """A small language for Bayesian networks, compiled to fast inference."""
 
+from hydedsl.discovery import from_formula
 from hydedsl.errors import ConvergenceWarning, DataError, HydeError, InferenceError, ModelError
 from hydedsl.model import Model, compile_and_sample, load, parse, with_labels
 
@@ -11,6 +12,7 @@ __all__ = [
     "Model",
     "ModelError",
     "compile_and_sample",
+    "from_formula",
     "load",
     "parse",
     "with_labels",

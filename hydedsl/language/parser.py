@@ -34,13 +34,13 @@ _parser = cache(build_parser)
 
 def parse_program(text: str, name: str = "<model>") -> s.Program:
     """Raises a ModelError with the first mistake of each statement that does not parse."""
-    _check_size(len(text), name)
+    check_size(len(text), name)
     source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     tokens = _parser().parse_interactive(source.text, start="statement").lexer_thread.lex(None)
     return s.Program(s.without_spare_blanks(each(_item, sentences(tokens, source))), name)
 
 
-def _check_size(size: int, name: str) -> None:
+def check_size(size: int, name: str) -> None:
     if size > MODEL_BYTES:
         message = f"this model is larger than the limit of {MODEL_BYTES // 2**20} MB"
         raise ModelError(message, name, "large tables belong in the data, as an `input`")
