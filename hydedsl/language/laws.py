@@ -9,6 +9,7 @@ from hydedsl.errors import ModelError, Span, did_you_mean, listing
 from hydedsl.language import syntax as s
 from hydedsl.language.calls import FUNCTION_NAMES, LAWS
 from hydedsl.language.dimensions import Axis, Shape, listed
+from hydedsl.language.learned import learned
 from hydedsl.language.parameters import check_relation, checked_argument, match_form, named_arguments
 from hydedsl.language.problems import Problems, count, each, excerpt
 from hydedsl.language.scope import Scope, Value
@@ -18,7 +19,7 @@ from hydedsl.network import distributions as d
 from hydedsl.network.distributions import FAMILIES, Family, Parameter
 from hydedsl.network.expressions import Expr, references
 from hydedsl.network.labels import Labels
-from hydedsl.network.laws import Censored, Choice, Draw, Law, Learn, Ordered, Point, Truncated, base_draw
+from hydedsl.network.laws import Censored, Choice, Draw, Law, Ordered, Point, Truncated, base_draw
 
 _IN_BUGS = {
     "dnorm": "Normal(mu, tau=precision)",
@@ -243,16 +244,17 @@ class RightSide:
         return Ordered(base, span=call.span)
 
     def _learned(self, call: s.Call, scope: Scope) -> Law:
-        if scope.vector_axes:
-            raise ModelError("`learn` gives single values, not vectors", call.span, "leave out the `:` on the left")
-        parents = [argument for argument in call.arguments if not isinstance(argument, s.Keyword)]
-        options = replace(call, arguments=tuple(each for each in call.arguments if isinstance(each, s.Keyword)))
-        written = named_arguments(options, [], ["family"], "write `learn(parents, family=Poisson)`").get("family")
-        family = _learned_family(written) if written else None
-        if family and family.shape is not d.Shape.CATEGORY:
-            self._check_unlabelled(family, call.span)
-        values = each(lambda parent: scope.lower(parent, scope, None), parents)
-        return Learn(tuple(value.expr for value in values), family.name if family else None, span=call.span)
+        def chances(written: s.Expression) -> Expr:
+            law = self._branch(written, scope, is_whole=True) if self.labels else None
+            if not isinstance(law, Draw) or law.family != "Categorical" or law.parameters[0][0] != "p":
+                hint = "list the labels after `in`, and write a vector of chances, or a `match` on the parents"
+                raise ModelError("`prior` must be a table of chances for the node's labels", written.span, hint)
+            return law.parameters[0][1]
+
+        law = learned(call, scope, chances)
+        if law.family and FAMILIES[law.family].shape is not d.Shape.CATEGORY:
+            self._check_unlabelled(FAMILIES[law.family], call.span)
+        return law
 
 
 def _attempt(syntax: s.Expression, scope: Scope) -> Value | ModelError:
@@ -303,15 +305,6 @@ def _parameters_in(syntax: s.Syntax | None) -> list[s.Expression]:
 
 def _is_fixed(expr: Expr, scope: Scope) -> bool:
     return all(scope.symbols.nodes[ref.node].is_fixed for ref in references(expr))
-
-
-def _learned_family(written: s.Expression) -> Family:
-    name = written.name if isinstance(written, s.Name) else written.text if isinstance(written, s.Text) else ""
-    choices = [family.name for family in FAMILIES.values() if not family.rank and family.proper]
-    if name not in choices:
-        hint = did_you_mean(name, choices) or "name a distribution of single values, as in `family=Poisson`"
-        raise ModelError(f"{excerpt(written.span)} is not a family that can be learned", written.span, hint)
-    return FAMILIES[name]
 
 
 def _merged(laws: Sequence[Law], selection: Selection) -> Law:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hydedsl.network.expressions import Expr, Term
+from hydedsl.network.labels import Labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +58,22 @@ class Choice(Term):
 
 
 @dataclass(frozen=True, slots=True)
-class Learn(Term):
-    """To be learned from data. A labelled parent stays a code."""
+class Parent(Term):
+    """Of a `Learn`. A finite one gives codes of its `labels`. One with an `axis` is a vector over that dimension."""
 
-    parents: tuple[Expr, ...]
+    value: Expr
+    labels: Labels | None = None
+    axis: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Learn(Term):
+    """To be learned from data. A `prior` gives an expert's chances, each row of which is `worth` so many of data."""
+
+    parents: tuple[Parent, ...]
     family: str | None = None
+    prior: Expr | None = None
+    worth: float = 0.0
 
 
 type Law = Point | Draw | Truncated | Censored | Ordered | Choice | Learn

@@ -1,0 +1,61 @@
+"""The regressions that `learn` can make, by the name that `family=` gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+type Link = Callable[[np.ndarray], np.ndarray]
+
+PREDICTOR, SCALE, SKEW, CUTPOINTS = "eta", "sigma", "skew", "cutpoints"
+
+
+def _same(values: np.ndarray) -> np.ndarray:
+    return values
+
+
+def _logit(chances: np.ndarray) -> np.ndarray:
+    return np.log(chances) - np.log1p(-chances)
+
+
+@dataclass(frozen=True)
+class Form:
+    """`law` is Hyde text in which `PREDICTOR` is the linear predictor, on the scale to which `link` takes values.
+
+    `extras` are its other parameters, each with a typical value. All are positive but `SKEW` and `CUTPOINTS`;
+    `SCALE` is on the predictor's scale, and its value is a multiple of the data's spread.
+    """
+
+    law: str
+    link: Link = _same
+    extras: Mapping[str, float] = field(default_factory=dict)
+
+
+_SCALED = {SCALE: 1.0}
+
+FORMS: dict[str, Form] = {
+    "Normal": Form("Normal(eta, sigma)", extras=_SCALED),
+    "LogNormal": Form("LogNormal(eta, sigma)", np.log, _SCALED),
+    "StudentT": Form("StudentT(nu, eta, sigma)", extras={"nu": 5.0, **_SCALED}),
+    "Cauchy": Form("Cauchy(eta, sigma)", extras=_SCALED),
+    "Laplace": Form("Laplace(eta, sigma)", extras=_SCALED),
+    "Logistic": Form("Logistic(eta, sigma)", extras=_SCALED),
+    "Gumbel": Form("Gumbel(eta, sigma)", extras=_SCALED),
+    "SkewNormal": Form("SkewNormal(mu=eta, sigma=sigma, alpha=skew)", extras={**_SCALED, SKEW: 1.0}),
+    "VonMises": Form("VonMises(eta, kappa)", extras={"kappa": 1.0}),
+    "HalfNormal": Form("HalfNormal(exp(eta))", np.log),
+    "HalfStudentT": Form("HalfStudentT(nu, exp(eta))", np.log, {"nu": 5.0}),
+    "HalfCauchy": Form("HalfCauchy(exp(eta))", np.log),
+    "Exponential": Form("Exponential(1 / exp(eta))", np.log),
+    "Gamma": Form("Gamma(shape, shape / exp(eta))", np.log, {"shape": 2.0}),
+    "InverseGamma": Form("InverseGamma(shape, shape * exp(eta))", np.log, {"shape": 2.0}),
+    "Weibull": Form("Weibull(shape, exp(eta))", np.log, {"shape": 1.0}),
+    "ChiSquared": Form("ChiSquared(exp(eta))", np.log),
+    "Beta": Form("Beta(precision * invlogit(eta), precision * (1 - invlogit(eta)))", _logit, {"precision": 5.0}),
+    "Poisson": Form("Poisson(exp(eta))", np.log),
+    "NegativeBinomial": Form("NegativeBinomial(exp(eta), alpha)", np.log, {"alpha": 2.0}),
+    "Geometric": Form("Geometric(invlogit(eta))", lambda trials: _logit(1 / trials)),
+    "Bernoulli": Form("Bernoulli(logit_p=eta)"),
+    "Categorical": Form("Categorical(logit_p=eta)"),
+    "OrderedLogistic": Form("OrderedLogistic(eta, cutpoints)", extras={CUTPOINTS: 1.0}),
+}
