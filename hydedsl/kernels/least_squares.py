@@ -22,9 +22,30 @@ def _condition(
     rows, sizes = len(targets), np.ones(count, np.int64)
     rank = greedy_order(starts, members, sizes + 1, np.zeros(count, np.bool_), 0)
     buckets = make_buckets(starts, members, sizes, rank, np.inf)
-    total = buckets.starts[len(buckets.parent)]
-    if total > limit:
+    if buckets.starts[len(buckets.parent)] > limit:
         return np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0)
+    pivots, left, mean, covariance, place = _solve(buckets, count, starts, members, weights, targets)
+    row = np.zeros(count)
+    means, variances = np.zeros(len(starts) - 1 - rows), np.zeros(len(starts) - 1 - rows)
+    for item in range(len(means)):
+        start, end = starts[rows + item], starts[rows + item + 1]
+        product = np.zeros(end - start)
+        for entry in range(start, end):
+            row[members[entry]] = weights[entry]
+        _times_covariance(buckets, place, covariance, members[start:end], row, product)
+        for entry in range(start, end):
+            means[item] += weights[entry] * mean[members[entry]]
+            variances[item] += weights[entry] * product[entry - start]
+            row[members[entry]] = 0.0
+    return pivots, left, means, variances
+
+
+@jitable
+def _solve(
+    buckets: Buckets, count: int, starts: np.ndarray, members: np.ndarray, weights: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The pivots; what is left; the means; the covariance of each member of a bucket with its first; the buckets."""
+    rows, total = len(targets), buckets.starts[len(buckets.parent)]
     factor, right, left, row = np.zeros(total), np.zeros(len(buckets.parent)), targets.copy(), np.zeros(count)
     first, following = linked_lists(buckets.home[:rows], len(buckets.parent))
     for home in range(len(buckets.parent)):
@@ -55,21 +76,16 @@ def _condition(
         for entry in range(start + 1, end):
             covariance[start] += row[buckets.members[entry]] * covariance[entry]
             row[buckets.members[entry]] = 0.0
-    means, variances = np.zeros(len(starts) - 1 - rows), np.zeros(len(starts) - 1 - rows)
-    for item in range(len(means)):
-        start, end = starts[rows + item], starts[rows + item + 1]
-        product = np.zeros(end - start)
-        for entry in range(start, end):
-            row[members[entry]] = weights[entry]
-        _times_covariance(buckets, place, covariance, members[start:end], row, product)
-        for entry in range(start, end):
-            means[item] += weights[entry] * mean[members[entry]]
-            variances[item] += weights[entry] * product[entry - start]
-            row[members[entry]] = 0.0
-    return pivots, left, means, variances
+    return pivots, left, mean, covariance, place
 
 
-condition = Kernel(_condition)
+def _solve_planned(
+    planned: tuple, count: int, starts: np.ndarray, members: np.ndarray, weights: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    return _solve(Buckets(*planned), count, starts, members, weights, targets)
+
+
+condition, solve = Kernel(_condition), Kernel(_solve_planned)
 
 
 @jitable

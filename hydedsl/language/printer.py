@@ -28,6 +28,11 @@ def format_program(program: s.Program) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def expression_text(expression: s.Expression) -> str:
+    """On one line, for a message or a comment."""
+    return " ".join(line.strip() for line in lay_out(Group([_StatementPrinter(())._piece(expression)]), ()))
+
+
 def name_text(name: str) -> str:
     is_plain = _PLAIN_NAME.fullmatch(name) and first_non_letter(name) is None and name not in RESERVED
     return name if is_plain else f"`{name}`"

@@ -19,7 +19,7 @@ def program_of(tables: Sequence[Table], name: str) -> s.Program:
     """`name` is what messages call the model. Raises a ModelError for a name or label that has no spelling."""
     for table in tables:
         _require_spellings(table, name)
-    literals = {table.name: tuple(map(_literal, table.labels)) for table in tables}
+    literals = {table.name: tuple(map(label_literal, table.labels)) for table in tables}
     number = cache(_number)  # Large tables repeat a few numbers.
     items: list[s.Item] = []
     for table in tables:
@@ -43,7 +43,7 @@ def _require_spellings(table: Table, model: str) -> None:
             raise ModelError(f"a label in Hyde has no line break, unlike {label!r} of `{table.name}`", model, hint)
 
 
-def _literal(label: Label) -> s.Literal:
+def label_literal(label: Label) -> s.Literal:
     if isinstance(label, bool):
         return s.Truth(label)
     text = label_text(label)

@@ -8,48 +8,37 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.exact.linear import Rows
-from hydedsl.kernels.factors import Factors
+from hydedsl.inference.exact.parts import Parts, ranges
 from hydedsl.kernels.least_squares import condition
 
 _MOST_ENTRIES = 10_000_000
 _LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
 
 
-def _ranges(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each owner, 0 up to its count: the owners and the numbers, laid end to end."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-
-
 class Gaussians:
     """`factors` and `log_scale` are the evidence. `wanted` are the ids of the cells whose moments will be asked for."""
 
-    _copies: np.ndarray
-    _strides: np.ndarray
-
     def __init__(self, blocks: Sequence[Rows], count: int, sizes: np.ndarray, wanted: np.ndarray) -> None:
-        self._sizes = sizes
-        row_parts = self._find_parts(blocks, count)
-        self._find_parents(blocks, row_parts)
+        self._parts = Parts(blocks, count, sizes)
+        self._part, row_parts, copies = self._parts.of_cell, self._parts.of_rows, self._parts.copies
         widths = [block.continuous.shape[1] for block in blocks]
-        if np.dot([self._copies[parts].sum() for parts in row_parts], widths) > _MOST_ENTRIES:
-            raise OutOfReach(f"its Gaussian part has {self._copies.max():.2g} combinations of discrete parents")
-        self._copies = self._copies.astype(np.int64)
+        if np.dot([copies[parts].sum() for parts in row_parts], widths) > _MOST_ENTRIES:
+            raise OutOfReach(f"its Gaussian part has {copies.max():.2g} combinations of discrete parents")
+        self._copies = copies.astype(np.int64)
         self._first_copy = np.cumsum(self._copies) - self._copies
         per_cell = self._copies[self._part]
         self._first_instance, total = np.cumsum(per_cell) - per_cell, int(per_cell.sum())
-        matrices, sds, children, copies = zip(
+        matrices, sds, children, row_copies = zip(
             *(self._copied(*pair, total) for pair in zip(blocks, row_parts, strict=True)), strict=True
         )
-        sd, child, copy = map(np.concatenate, (sds, children, copies))
+        sd, child, copy = map(np.concatenate, (sds, children, row_copies))
         matrix = sparse.vstack(matrices, format="csr")
         substitute, free = _substitution(matrix, sd, child, total)
         proper = (sd > 0) & (sd < np.inf)
-        owners, numbers = _ranges(per_cell[wanted])
+        owners, numbers = ranges(per_cell[wanted])
         self._wanted_start = dict(
             zip(wanted.tolist(), (np.cumsum(per_cell[wanted]) - per_cell[wanted]).tolist(), strict=True)
         )
@@ -66,57 +55,21 @@ class Gaussians:
         if len(pivots) < len(free) or not pivots.all():
             raise OutOfReach("its Gaussian part is too densely linked, or has a Flat cell that nothing determines")
         self._means = means + constants[rows:]
-        cells, numbers = _ranges(per_cell)
+        cells, numbers = ranges(per_cell)
         logs = np.bincount(copy[proper], -np.log(sd[proper]) - _LOG_ROOT_2_PI - left**2 / 2, self._copies.sum())
         logs = logs + np.bincount(
             (self._first_copy[self._part[cells]] + numbers)[free], _LOG_ROOT_2_PI - np.log(pivots), len(logs)
         )
         peaks = np.maximum.reduceat(logs, self._first_copy)
         self.log_scale = float(peaks.sum())
-        starts = np.searchsorted(self._keys, np.arange(len(peaks) + 1) * self._span)
-        values = np.exp(logs - np.repeat(peaks, self._copies))
-        self.factors = Factors(
-            starts, self._keys % self._span, self._strides, self._first_copy, values, np.full(len(peaks), -1)
-        )
-
-    def _find_parts(self, blocks: Sequence[Rows], count: int) -> list[np.ndarray]:
-        """Sets each cell's part, and gives each row's."""
-        ends = np.cumsum([count, *(len(block.child) for block in blocks)])
-        links = [
-            (start + np.nonzero(b.continuous >= 0)[0], b.continuous[b.continuous >= 0])
-            for b, start in zip(blocks, ends, strict=False)
-        ]
-        rows, cells = map(np.concatenate, zip(*links, strict=True))
-        self._count, parts = connected_components(
-            sparse.coo_array((np.ones(len(rows)), (rows, cells)), (ends[-1],) * 2)
-        )
-        self._part, *row_parts = np.split(parts.astype(np.int64), ends[:-1])
-        return row_parts
-
-    def _find_parents(self, blocks: Sequence[Rows], row_parts: Sequence[np.ndarray]) -> None:
-        """Each part's discrete parents, as sorted keys of both; and their strides among the part's copies."""
-        self._span = len(self._sizes) + 1
-        pairs = [
-            (parts[:, None] * self._span + b.discrete)[b.discrete >= 0]
-            for b, parts in zip(blocks, row_parts, strict=True)
-        ]
-        self._keys = np.unique(np.concatenate(pairs))
-        parts, sizes = self._keys // self._span, self._sizes[self._keys % self._span]
-        place = np.arange(len(parts)) - np.searchsorted(parts, parts)
-        self._copies, strides = np.ones(self._count), np.ones(len(parts))
-        for level in range(min(64, place.max(initial=-1) + 1)):
-            here = place == level
-            strides[here] = self._copies[parts[here]]
-            self._copies[parts[here]] *= sizes[here]
-        self._strides = np.minimum(strides, 2.0**62).astype(np.int64)
+        self.factors = self._parts.factors(np.exp(logs - np.repeat(peaks, self._copies)))
 
     def _copied(self, block: Rows, parts: np.ndarray, total: int) -> tuple:
         """A block's rows in each copy of their part: the matrix, with the constants last; the sds; children; copies."""
-        rows, number = _ranges(self._copies[parts])
+        rows, number = ranges(self._copies[parts])
         trial = np.zeros(len(rows), np.int64)
         for ids, size in zip(block.discrete[rows].T, block.sizes, strict=True):
-            key = np.searchsorted(self._keys, parts[rows] * self._span + ids).clip(max=len(self._keys) - 1)
-            trial = trial * size + np.where(ids >= 0, number // self._strides[key] % size, 0)
+            trial = trial * size + self._parts.states(parts[rows], number, ids)
 
         def instances(ids: np.ndarray, number: np.ndarray) -> np.ndarray:
             return np.where(ids >= 0, self._first_instance[ids] + number, -1)

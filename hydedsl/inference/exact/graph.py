@@ -65,10 +65,12 @@ def pack(blocks: Sequence[Block]) -> Factors:
     return Factors(np.concatenate([[0], np.cumsum(counts)]), members, strides, offsets, values, child)
 
 
-def joined(first: Factors, second: Factors) -> Factors:
-    starts = np.concatenate([first.starts, second.starts[1:] + first.starts[-1]])
-    shifted = second._replace(offsets=second.offsets + len(first.values))
-    return Factors(starts, *(np.concatenate(pair) for pair in zip(first[1:], shifted[1:], strict=True)))
+def joined(*parts: Factors) -> Factors:
+    shifted, members, values = [], 0, 0
+    for part in parts:
+        shifted.append(part._replace(starts=part.starts[bool(shifted) :] + members, offsets=part.offsets + values))
+        members, values = members + part.starts[-1], values + len(part.values)
+    return Factors(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
 def table_of(factors: Factors, factor: int, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
