@@ -5,19 +5,20 @@ from __future__ import annotations
 import gc
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hydedsl import formats, language
 from hydedsl.errors import InferenceError, ModelError, did_you_mean
 from hydedsl.files import write_whole
-from hydedsl.inference.options import node_names
+from hydedsl.inference.options import check_amount, node_names
 from hydedsl.network import separation
-from hydedsl.network.network import Network
+from hydedsl.network.learnable import learned_nodes, not_yet_learned
+from hydedsl.network.network import Network, Node
 from hydedsl.network.tables import Table, network_of
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from hydedsl.inference.queries import Queries
     from hydedsl.inference.temporal.calls import Temporal
     from hydedsl.inference.temporal.tracker import Tracker
+    from hydedsl.learning.summary import FitSummary
     from hydedsl.plan.explain import Explanation
     from hydedsl.results.answer import Answer
 
@@ -50,11 +52,27 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
+def _needs_numbers[F: Callable](method: F) -> F:
+    """With `learn` lines, the method is that of the model with priors from which its `posterior` was sampled."""
+
+    @wraps(method)
+    def call(self: Model, *arguments: Any, **options: Any) -> Any:
+        if self._learns:
+            self, tree = self._as_sampled(options.get("posterior"))
+            from hydedsl.learning.bayesian import without_cases
+
+            options["posterior"] = without_cases(tree)
+        return method(self, *arguments, **options)
+
+    return cast(F, call)
+
+
 @dataclass(frozen=True, repr=False)
 class Model:
     """A checked Bayesian network. Make one with `load` or `parse`; it never changes."""
 
     _source: language.Program | tuple[Table, ...]
+    fit_summary: FitSummary | None = field(default=None, compare=False)  # Of a model that `fit` gave.
     network: Network = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -62,7 +80,7 @@ class Model:
         object.__setattr__(self, "network", network_of(source) if isinstance(source, tuple) else language.check(source))
 
     def __reduce__(self) -> tuple:
-        return Model, (self._source,)
+        return Model, (self._source, self.fit_summary)
 
     @cached_property
     def _program(self) -> language.Program:
@@ -82,6 +100,33 @@ class Model:
 
             return Temporal(self._queries)
 
+    @cached_property
+    def _learns(self) -> list[Node]:
+        return learned_nodes(self.network)
+
+    @cached_property
+    def _with_priors(self) -> Callable[[str, str], Model]:
+        from hydedsl.learning.bayesian import as_sampled
+
+        return lru_cache(maxsize=1)(lambda source, changes: Model(as_sampled(self._program, source, changes)))
+
+    def _as_sampled(self, posterior: Posterior | None) -> tuple[Model, xr.DataTree]:
+        if posterior is None:
+            raise not_yet_learned(self._learns[0])
+        from hydedsl.learning.bayesian import record_of
+
+        tree, *record = record_of(posterior)
+        return self._with_priors(*record), tree
+
+    def _for_rows(self, posterior: Posterior | None) -> tuple[Network, Posterior | None]:
+        """The network that a table's rows were sampled with, and the posterior."""
+        if not self._learns:
+            return self.network, posterior
+        model, tree = self._as_sampled(posterior)
+        from hydedsl.learning.bayesian import in_rows
+
+        return in_rows(self.network, model.network), tree
+
     def __str__(self) -> str:
         return language.format_program(self._program)
 
@@ -96,6 +141,29 @@ class Model:
     def replace(self, text: str) -> Model:
         """A model in which these statements replace those of the same nodes."""
         return Model(language.replace_statements(self._program, _text(text)))
+
+    def to_learn(self, nodes: Names | None = None, *, worth: float = 0) -> Model:
+        """With `learn` for the tables of these nodes, or of all. Each row stays as a prior `worth` so many rows."""
+        check_amount("worth", worth)
+        names = None if nodes is None else node_names(self.network, nodes, "nodes")
+        return Model(language.with_tables_learned(self._program, names, worth))
+
+    @_without_collections()
+    def fit(
+        self,
+        data: Data,
+        *,
+        pseudocount: float = 1,
+        seed: int | None = None,
+        restarts: int = 10,
+        digits: int = 10,
+        progress: bool | None = None,
+    ) -> Model:
+        """With numbers in place of each `learn`. Its `fit_summary` has the log-likelihood and the BIC."""
+        from hydedsl.learning import fitting
+
+        options = fitting.Options(pseudocount, restarts, digits, seed, progress)
+        return Model(*fitting.fit(self._program, self.network, data, options))
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes the format of the suffix: .hyde, or for a finite network .bif, .bifxml, .xdsl or .net."""
@@ -124,6 +192,7 @@ class Model:
 
         return free_parameters(self._queries.network)
 
+    @_needs_numbers
     def query(
         self,
         targets: Names | None = None,
@@ -138,22 +207,26 @@ class Model:
         """Each target's distribution given the evidence. `do` sets nodes by force; `soft` weighs a node's labels."""
         return self._queries.query(targets, evidence, do, soft, posterior, method, seed)
 
+    @_needs_numbers
     def joint(self, targets: Names, evidence: Data | None = None, *, posterior: Posterior | None = None) -> pd.Series:
         """The probability of each combination of the targets' labels."""
         return self._queries.joint(targets, evidence, posterior)
 
+    @_needs_numbers
     def most_probable(
         self, evidence: Data | None = None, targets: Names | None = None, *, posterior: Posterior | None = None
     ) -> dict[str, Any]:
         """The labels that are most probable together: of all unobserved finite nodes, or of the targets alone."""
         return self._queries.most_probable(evidence, targets, posterior)
 
+    @_needs_numbers
     def most_informative(
         self, target: str, evidence: Data | None = None, *, posterior: Posterior | None = None
     ) -> pd.Series:
         """How many bits each unobserved finite node would tell about the target, the most first."""
         return self._queries.most_informative(target, evidence, posterior)
 
+    @_needs_numbers
     def predict(
         self, rows: Data, targets: Names, *, posterior: Posterior | None = None, seed: int | None = None
     ) -> pd.DataFrame:
@@ -162,6 +235,7 @@ class Model:
 
         return predict(self._queries, rows, targets, posterior, seed)
 
+    @_needs_numbers
     def filter(
         self,
         data: Data | None = None,
@@ -174,6 +248,7 @@ class Model:
         """Each step's cells given the data up to and with that step."""
         return self._temporal.filter(data, targets, posterior, method, seed)
 
+    @_needs_numbers
     def smooth(
         self,
         data: Data | None = None,
@@ -186,6 +261,7 @@ class Model:
         """Each step's cells given all the data."""
         return self._temporal.smooth(data, targets, posterior, method, seed)
 
+    @_needs_numbers
     def forecast(
         self,
         data: Data | None,
@@ -200,12 +276,14 @@ class Model:
         """The steps after the data's last, under the future `inputs`. The answer's `draws` are whole paths."""
         return self._temporal.forecast(data, steps, inputs, targets, posterior, method, seed)
 
+    @_needs_numbers
     def stationary(
         self, inputs: Data | None = None, *, targets: Names | None = None, posterior: Posterior | None = None
     ) -> Answer:
         """The steady state, without the time dimension, if the `inputs` of one step hold for ever."""
         return self._temporal.stationary(inputs, targets, posterior)
 
+    @_needs_numbers
     def tracker(
         self,
         *,
@@ -222,6 +300,10 @@ class Model:
         """What `sample` would do with this data, in words."""
         from hydedsl.inference import calls
 
+        if self._learns and data is not None:
+            from hydedsl.learning.bayesian import with_priors
+
+            return calls.explain(*with_priors(self._program, self.network, data)[:2])
         return calls.explain(self.network, data)
 
     @_without_collections()
@@ -229,6 +311,10 @@ class Model:
         """An ordinary PyMC model with every node under its name. Labelled nodes hold codes from 0."""
         from hydedsl.inference import calls
 
+        if self._learns:
+            from hydedsl.learning.bayesian import with_priors
+
+            return calls.to_pymc(*with_priors(self._program, self.network, data)[:2])
         return calls.to_pymc(self.network, data)
 
     @_without_collections()
@@ -246,11 +332,16 @@ class Model:
         init: Data | None = None,
         target_accept: float | None = None,
         progress: bool | None = None,
+        pseudocount: float = 1,
     ) -> xr.DataTree:
         """The posterior, as ArviZ's DataTree. `keep` names the nodes to store; `init` gives starting values."""
         from hydedsl.inference import calls
 
         options = calls.Options(draws, tune, chains, cores, method, target_accept, progress)
+        if self._learns:
+            from hydedsl.learning.bayesian import sample
+
+            return sample(self._program, self.network, data, pseudocount, options, keep, init, seed)
         return calls.sample(self.network, data, options, keep, init, seed, str(self))
 
     @_without_collections()
@@ -266,14 +357,16 @@ class Model:
         """Draws from the priors; or, for each draw of a `posterior`, from there onwards. `do` sets nodes by force."""
         from hydedsl.inference import calls
 
-        return calls.simulate(self.network, data, draws, posterior, do, seed, str(self))
+        network, posterior = self._for_rows(posterior)
+        return calls.simulate(network, data, draws, posterior, do, seed, str(self))
 
     @_without_collections()
     def log_likelihood(self, data: Data | None, posterior: Posterior) -> xr.DataTree:
         """A copy of the posterior with the `log_likelihood` group that `arviz.loo` and `arviz.compare` read."""
         from hydedsl.inference import calls
 
-        return calls.log_likelihood(self.network, data, posterior)
+        network, tree = self._for_rows(posterior)
+        return calls.log_likelihood(network, data, tree)
 
 
 def _text(text: Any) -> str:

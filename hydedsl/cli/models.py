@@ -9,6 +9,7 @@ from hydedsl import language
 from hydedsl.cli.options import Commands, command, model_command
 from hydedsl.files import write_whole
 from hydedsl.model import load
+from hydedsl.network.learnable import learned_nodes
 
 
 def add_commands(commands: Commands) -> None:
@@ -26,7 +27,11 @@ def add_commands(commands: Commands) -> None:
 
 def _check(call: argparse.Namespace) -> None:
     model = load(call.model)
-    if call.data:
+    if call.data and learned_nodes(model.network):
+        from hydedsl.learning.problem import pose
+
+        pose(language.read_program(call.model), model.network, call.data, pseudocount=1)
+    elif call.data:
         from hydedsl.data import bind
         from hydedsl.plan import make_plan
 

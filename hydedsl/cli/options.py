@@ -37,6 +37,11 @@ def add_posterior(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--posterior", metavar="FILE", help="a file from `hyde sample --out`")
 
 
+def add_pseudocount(parser: argparse.ArgumentParser) -> None:
+    summary = "added to each count of a learned table (1)"
+    parser.add_argument("--pseudocount", type=float, default=1.0, metavar="X", help=summary)
+
+
 def add_progress(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--progress", action=argparse.BooleanOptionalAction, help="by default, in a terminal")
 

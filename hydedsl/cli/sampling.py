@@ -14,6 +14,7 @@ from hydedsl.cli.options import (
     Commands,
     add_posterior,
     add_progress,
+    add_pseudocount,
     add_seed,
     add_settings,
     at_least,
@@ -39,13 +40,14 @@ def add_commands(commands: Commands) -> None:
     sample.add_argument("--keep", action="append", metavar="NODE", help="store only this node; may repeat")
     sample.add_argument("--init", metavar="FILE", help="data that gives starting values")
     sample.add_argument("--target-accept", type=_share, metavar="P", help="nearer 1 takes smaller steps")
+    add_pseudocount(sample)
     add_progress(sample)
     add_settings(simulate, "--do", "set a node by force")
     add_posterior(simulate)
 
 
 def _sample(call: argparse.Namespace) -> int:
-    names = ("draws", "tune", "chains", "cores", "seed", "method", "keep", "target_accept", "progress")
+    names = ("draws", "tune", "chains", "cores", "seed", "method", "keep", "target_accept", "progress", "pseudocount")
     options = {name: getattr(call, name) for name in names if getattr(call, name) is not None}
     tree = _saved(call, lambda: load(call.model).sample(call.data, init=call.init, **options))
     _show(call, tree, "posterior")

@@ -81,6 +81,8 @@ def counting_key(needs: Needs, dimension: str, column: Column, by: By, codes: np
 
 def entry_of(needs: Needs, node: Node, column: Column, keys: list[Key], grid: tuple[int, ...] | None = None) -> Entry:
     """Reads a column as the values of a node. `grid` is their shape, unless they are rows."""
+    if not needs.reads_values:
+        return Entry(node, column, np.broadcast_to(np.nan, grid or len(column)), tuple(keys), bool(grid))
     states = None
     if node.labels is None:
         values = numbers_in(column, is_condition=node.is_condition)

@@ -33,6 +33,7 @@ class Needs:
     network: Network
     frame: Frame | None = None
     any_node: bool = False
+    reads_values: bool = True  # If not, a supply only says which columns go to which nodes.
     _declared: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def root(self, dimension: str) -> str:

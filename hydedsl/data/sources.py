@@ -18,7 +18,7 @@ from hydedsl.errors import DataError
 if TYPE_CHECKING:
     import xarray
 
-type Data = str | os.PathLike[str] | pd.DataFrame | xarray.Dataset | Mapping[str, Any] | Sequence[Data]
+type Data = str | os.PathLike[str] | pd.DataFrame | xarray.Dataset | Mapping[str, Any] | Table | Bundle | Sequence[Data]
 
 
 def gather(needs: Needs, data: Data | None) -> Supply:
@@ -36,9 +36,16 @@ def gather(needs: Needs, data: Data | None) -> Supply:
     return supply
 
 
+def opened(needs: Needs, data: Data) -> Data:
+    """The same data with its files read, for a caller that goes through it twice."""
+    return list(_parts(needs, data, ""))
+
+
 def _parts(needs: Needs, data: Any, suffix: str) -> Iterator[Table | Bundle]:
     """`suffix` tells apart the items of a list, which have no names of their own."""
-    if isinstance(data, str | os.PathLike):
+    if isinstance(data, Table | Bundle):
+        yield data
+    elif isinstance(data, str | os.PathLike):
         for part in read_file(Path(data), needs.folded_names):
             yield Bundle(part.items, part.source) if isinstance(part, Document) else part
     elif isinstance(data, pd.DataFrame):

@@ -8,12 +8,13 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from hydedsl.errors import DataError, InferenceError
+from hydedsl.errors import DataError
 from hydedsl.evaluate.cells import Cells, compact
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import references
-from hydedsl.network.laws import Choice, Law, Learn, Ordered, Point, base_draw, leaves
+from hydedsl.network.laws import Choice, Law, Ordered, Point, base_draw, leaves
+from hydedsl.network.learnable import is_learned, not_yet_learned
 from hydedsl.network.network import Node
 
 
@@ -102,10 +103,8 @@ class Site:
 
 def pieces_of(node: Node, lines: np.ndarray, evaluator: Evaluator) -> Iterator[Piece]:
     """A node's pieces, given the line of each cell. Where what is known settles a `Choice`, its branches part."""
-    for line in node.lines:
-        if any(isinstance(leaf, Learn) for leaf in leaves(line.law)):
-            message = f"`{node.name}` is left to be learned, which this version cannot do"
-            raise InferenceError(message, line.span, "write its distribution, with priors on the parameters")
+    if is_learned(node):
+        raise not_yet_learned(node)
     for piece in line_pieces(node, lines):
         yield from _settled(piece, evaluator)
 

@@ -55,6 +55,11 @@ def check_count(name: str, count: Any, least: int = 1, most: int = 2**40) -> Non
         raise InferenceError(f"`{name}` must be a whole number, {limit}, not {count!r}")
 
 
+def check_amount(name: str, amount: Any) -> None:
+    if isinstance(amount, bool) or not isinstance(amount, numbers.Real) or not 0 <= float(amount) < np.inf:
+        raise InferenceError(f"`{name}` must be a number, at least 0, not {amount!r}")
+
+
 def generator(seed: Any) -> np.random.Generator:
     try:
         rng = np.random.default_rng(seed)

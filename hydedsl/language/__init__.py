@@ -5,7 +5,17 @@ from hydedsl.language.editing import replace_statements
 from hydedsl.language.files import read_program
 from hydedsl.language.parser import parse_program
 from hydedsl.language.printer import format_program
+from hydedsl.language.relearning import with_tables_learned
 from hydedsl.language.syntax import Program
 from hydedsl.language.tables import program_of
 
-__all__ = ["Program", "check", "format_program", "parse_program", "program_of", "read_program", "replace_statements"]
+__all__ = [
+    "Program",
+    "check",
+    "format_program",
+    "parse_program",
+    "program_of",
+    "read_program",
+    "replace_statements",
+    "with_tables_learned",
+]

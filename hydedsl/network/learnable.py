@@ -1,9 +1,13 @@
-"""The regressions that `learn` can make, by the name that `family=` gives."""
+"""The nodes that are left to be learned, and the regressions that `family=` can name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
+
+from hydedsl.errors import InferenceError
+from hydedsl.network.laws import Learn
+from hydedsl.network.network import Network, Node
 
 type Link = Callable[[np.ndarray], np.ndarray]
 
@@ -59,3 +63,16 @@ FORMS: dict[str, Form] = {
     "Categorical": Form("Categorical(logit_p=eta)"),
     "OrderedLogistic": Form("OrderedLogistic(eta, cutpoints)", extras={CUTPOINTS: 1.0}),
 }
+
+
+def is_learned(node: Node) -> bool:
+    return any(isinstance(line.law, Learn) for line in node.lines)
+
+
+def learned_nodes(network: Network) -> list[Node]:
+    return list(filter(is_learned, network.nodes.values()))
+
+
+def not_yet_learned(node: Node) -> InferenceError:
+    hint = "use the model that `fit(data)` gives, or pass the result of `sample(data)` as `posterior=`"
+    return InferenceError(f"`{node.name}` has yet to be learned", node.span, hint)

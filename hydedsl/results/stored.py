@@ -48,8 +48,8 @@ class Fit:
         return array.reshape((-1, *array.shape[2:]))
 
 
-def read_fit(network: Network, tree: Any) -> Fit:
-    """From a result of `sample`, or from the path of its file."""
+def as_result(tree: Any) -> xr.DataTree:
+    """A result of `sample`, from itself or from the path of its file."""
     tree = _opened(tree) if isinstance(tree, str | os.PathLike) else tree
     if not isinstance(tree, xr.DataTree) or not {"posterior", FIT_GROUP} <= set(tree.children):
         hint = "pass the whole result of `sample`, or the path of its netCDF file"
@@ -58,6 +58,11 @@ def read_fit(network: Network, tree: Any) -> Fit:
         raise InferenceError("this posterior was saved by a later hydedsl", hint="upgrade hydedsl")
     if not all(tree["posterior"].sizes.get(dim) for dim in SAMPLE_DIMS):
         raise InferenceError("the posterior has lost `chain` or `draw`", hint="select with lists: `sel(chain=[0])`")
+    return tree
+
+
+def read_fit(network: Network, posterior: Any) -> Fit:
+    tree = as_result(posterior)
     names, record = Names(network), tree[FIT_GROUP]
     labels = {
         dimension: _labels(record.coords[name].values)

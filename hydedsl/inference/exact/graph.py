@@ -66,7 +66,7 @@ def pack(blocks: Sequence[Block]) -> Factors:
 
 
 def joined(*parts: Factors) -> Factors:
-    shifted, members, values = [], 0, 0
+    shifted, members, values = list[Factors](), 0, 0
     for part in parts:
         shifted.append(part._replace(starts=part.starts[bool(shifted) :] + members, offsets=part.offsets + values))
         members, values = members + part.starts[-1], values + len(part.values)

@@ -1,0 +1,106 @@
+"""`fit`: from a program with `learn` lines and data, to one with numbers."""
+
+import warnings
+from dataclasses import dataclass
+from math import log
+from typing import Any
+
+import numpy as np
+
+from hydedsl import language
+from hydedsl.data import Data
+from hydedsl.errors import ConvergenceWarning, DataError, InferenceError, ModelError, listing
+from hydedsl.inference.exact.graph import OutOfReach, refusal
+from hydedsl.inference.options import check_count, generator
+from hydedsl.language import syntax as s
+from hydedsl.learning.em.climbing import Climb, best_climb
+from hydedsl.learning.em.step import Step
+from hydedsl.learning.fitted import comments, statement_for
+from hydedsl.learning.learner import Estimate, Learner
+from hydedsl.learning.lessons import Lesson
+from hydedsl.learning.problem import Problem, pose
+from hydedsl.learning.summary import FitSummary
+from hydedsl.learning.writing import rewritten
+from hydedsl.network.learnable import learned_nodes
+from hydedsl.network.network import Network
+from hydedsl.progress import progress_bar
+
+RESTARTS = 10
+
+
+@dataclass(frozen=True)
+class Options:
+    pseudocount: float
+    restarts: int
+    digits: int
+    seed: Any
+    progress: bool | None
+
+    def __post_init__(self) -> None:
+        check_count("restarts", self.restarts, most=10_000)
+        check_count("digits", self.digits, least=4, most=17)
+
+
+def fit(program: language.Program, network: Network, data: Data, options: Options) -> tuple[s.Program, FitSummary]:
+    if not learned_nodes(network):
+        hint = "write `y ~ learn(parents)`, or call `to_learn()` to learn its tables anew; for priors, use `sample`"
+        raise ModelError("this model has no `learn` line to fit", program.name, hint)
+    rng = generator(0 if options.seed is None else options.seed)
+    problem = pose(program, network, data, options.pseudocount)
+    estimates, climb = estimated(problem, options.restarts, rng, options.progress)
+    replacements: dict[Lesson, list[s.Item]] = {}
+    all_notes = _notes_on_the_whole(problem, climb)
+    heading = list(all_notes)
+    for learner in problem.learners:
+        statement, notes = statement_for(learner, estimates[learner], options.digits)
+        items: list[s.Item] = [*(comment for note in notes for comment in comments(note)), statement]
+        is_long = notes or isinstance(statement.value, s.Match)
+        replacements[learner.lesson] = [s.Blank(), *items, s.Blank()] if is_long else items
+        all_notes += notes
+    parameters = sum(int(np.count_nonzero(estimate.free)) for estimate in estimates.values())
+    bic = parameters * log(problem.rows) - 2 * climb.log_likelihood
+    summary = FitSummary(problem.rows, parameters, climb.log_likelihood, bic, tuple(climb.trace), tuple(all_notes))
+    fitted = rewritten(problem.program, replacements)
+    top = [comment for text in (summary.headline, *heading) for comment in comments(text)]
+    if not climb.has_settled:
+        warnings.warn(heading[-1], ConvergenceWarning, stacklevel=3)
+    return s.Program((*top, s.Blank(), *fitted.items), program.name), summary
+
+
+def estimated(
+    problem: Problem, restarts: int, rng: np.random.Generator, progress: bool | None
+) -> tuple[dict[Learner, Estimate], Climb]:
+    starts = [problem.starts(rng) for _ in range(restarts if problem.has_random_starts else 1)]
+    try:
+        step = Step(problem, starts[0])
+        with progress_bar("Fitting", len(starts), progress and bool(step.open)) as show:
+
+            def tell(done: int, climb: Climb) -> None:
+                show(done, f"step {climb.steps:,}, log-likelihood {climb.log_likelihood:,.2f}")
+
+            climb = best_climb(step, [{each: start[each] for each in step.open} for start in starts], tell)
+            tell(len(starts), climb)
+    except OutOfReach as reason:
+        raise refusal(reason, "fitting by EM", "`sample` fits any model, and keeps the uncertainty too") from None
+    if not climb.log_likelihood > -np.inf:
+        fixed = [p.node.name for p in (*problem.plan.observed, *problem.plan.latent) if not problem.learner_of(p)]
+        if not fixed:
+            raise InferenceError("the likelihood is not finite", hint="look for values that are far too large")
+        names = listing(f"`{name}`" for name in dict.fromkeys(fixed))
+        raise DataError(
+            f"whatever is learned, the lines of {names} make this data impossible", hint="check their zeros"
+        )
+    settled_penalty = sum(learner.penalty(estimate) for learner, estimate in step.settled.items())
+    climb.trace = [height + settled_penalty for height in climb.trace[: None if step.open else 1]]
+    return {**step.settled, **climb.estimates}, climb
+
+
+def _notes_on_the_whole(problem: Problem, climb: Climb) -> list[str]:
+    notes = []
+    if hidden := [each.lesson for each in problem.learners if each.lesson.node.name in problem.hidden]:
+        names = listing(dict.fromkeys(lesson.node.name for lesson in hidden))
+        what = "which label is which" if all(lesson.labels for lesson in hidden) else "the order of labels or the scale"
+        notes.append(f"Hidden, with no data: {names}. The data cannot tell {what}.")
+    if not climb.has_settled:
+        notes.append(f"EM was still gaining after {climb.steps:,} steps: the data may not determine all these numbers.")
+    return notes
