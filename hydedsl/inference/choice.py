@@ -5,6 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+import networkx as nx
+import numpy as np
+
 from hydedsl.inference.exact.case import case_of
 from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.question import Question
@@ -35,22 +38,40 @@ def answered(question: Question, method: str, exactly: Exactly, sampled: Sampled
 
 
 def _exact_part(question: Question, obstacle: str | None, exactly: Exactly) -> Answer | None:
-    """For the targets that no node in the way bears on, if it bears on no finding either; or for a chain's states."""
-    names = question.targets
-    while obstacle:
-        behind = reachable(question.network.graph, [obstacle])
-        if not 0 < len(rest := [name for name in names if name not in behind]) < len(names):
-            break
+    """For the targets that no node in the way bears on; or for a chain's states."""
+    part = question
+    while obstacle and (fewer := _clear_of(part, obstacle)):
         try:
-            return exactly(replace(question, targets=rest))
+            answer = exactly(fewer)
+            return answer if fewer.findings == question.findings else replace(answer, log_evidence=None)
         except OutOfReach as reason:
-            names, obstacle = rest, reason.node
+            part, obstacle = fewer, reason.node
     if steps_in(question):
         needed = {piece.node.name for piece in question.plan.needed}
         if 0 < len(rest := [name for name in question.targets if name in needed]) < len(question.targets):
             with suppress(OutOfReach):
                 return exactly(replace(question, targets=rest))
     return None
+
+
+def _clear_of(question: Question, obstacle: str) -> Question | None:
+    """Without the targets that descend from it; or else without all that unknown cells link to it.
+
+    The findings there tell nothing of the other targets, so they are set by force.
+    """
+    behind = reachable(question.network.graph, [obstacle])
+    if 0 < len(rest := [name for name in question.targets if name not in behind]) < len(question.targets):
+        return replace(question, targets=rest)
+    if steps_in(question):
+        return None
+    pieces = (*question.unknown, *question.informative)
+    links = nx.Graph((piece.node.name, parent) for piece in pieces for parent in piece.parents & question.uncertain)
+    linked = nx.node_connected_component(links, obstacle) if obstacle in links else set()
+    rest = [name for name in question.targets if name not in linked]
+    if not rest or not (forced := linked.intersection(question.findings) - question.uncertain):
+        return None
+    lines = {name: np.full_like(own, -1) if name in forced else own for name, own in question.observations.lines.items()}
+    return replace(question, targets=rest, observations=replace(question.observations, lines=lines))
 
 
 def smoothed_exactly(question: Question, general: Exactly, chains_first: bool = True) -> Answer:

@@ -101,12 +101,15 @@ class Answer(Mapping[str, Marginal]):
 
     def improved_by(self, exact: "Answer") -> "Answer":
         """A sampled answer with the exact one in its place for some of the targets, whose error is then 0."""
+        if len(exact) == len(self):
+            note = "The probability of the evidence was sampled." * (self.log_evidence is not None)
+            return replace(exact, log_evidence=self.log_evidence, sample=self.sample, note=note)
         found = {name: exact[name] for name in exact}
         errors = {name: no_error(each) for name, each in found.items()}
         return replace(
             self,
             compute=ChainMap(found, self).__getitem__,  # type: ignore[arg-type]
-            log_evidence=exact.log_evidence,
+            log_evidence=self.log_evidence if exact.log_evidence is None else exact.log_evidence,
             error={**(self.error or {}), **errors},
             note=f"{self.note} All the same, it is exact for {listing(f'`{name}`' for name in exact)}.",
         )
