@@ -70,7 +70,9 @@ def _clear_of(question: Question, obstacle: str) -> Question | None:
     rest = [name for name in question.targets if name not in linked]
     if not rest or not (forced := linked.intersection(question.findings) - question.uncertain):
         return None
-    lines = {name: np.full_like(own, -1) if name in forced else own for name, own in question.observations.lines.items()}
+    lines = {
+        name: np.full_like(own, -1) if name in forced else own for name, own in question.observations.lines.items()
+    }
     return replace(question, targets=rest, observations=replace(question.observations, lines=lines))
 
 

@@ -14,7 +14,7 @@ from hydedsl.evaluate.expressions import Evaluator, Fixed, Scope
 from hydedsl.evaluate.pieces import Piece, cells_in, line_pieces
 from hydedsl.inference.question import default_targets
 from hydedsl.network.expressions import Lag, Over, Position, Reduce, Ref, Term, children, references, walk
-from hydedsl.network.frame import codes_in
+from hydedsl.network.frame import Frame, codes_in
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Network, reachable
 from hydedsl.plan.needs import descendants
@@ -122,22 +122,10 @@ class Reuse:
         return {name: kept.draws(name, slice(None)) for name in kept.cells}
 
     def fixed_reductions(self) -> Fixed:
-        """The fitted values of reductions of the data, such as `mean(x)`. A sum within each row is no such thing."""
-        network = self.fit.network
-        lines = [line for node in network.nodes.values() for line in node.lines]
-        reductions = [(term, free) for line in lines for term, free in _reductions(line.law)]
-        if not reductions or any(axis not in self.fit.frame.labels for axis in self.observations.frame.labels):
+        if any(axis not in self.fit.frame.labels for axis in self.observations.frame.labels):
             return {}
-        settled = settle(network, observations_on(network, self.fit.frame, self.fit.values))
-        observed = [network.nodes[name] for name in self.fit.values if network.nodes[name].lines]
-        rows = {axis for node in observed for axis in node.axes}
-        constant = settled.nodes - {node.name for node in observed}
-        return {
-            term: (free, self.carried(_evaluated(settled.known, term, free), free))
-            for term, free in reductions
-            if all(ref.node in constant for ref in references(term))
-            and (rows.isdisjoint(free) or (not rows.isdisjoint(term.over) and _is_column_wise(self.fit, term, free)))
-        }
+        fitted = fitted_reductions(self.fit.network, self.fit.frame, self.fit.values)
+        return {term: (free, self.carried(value, free)) for term, (free, value) in fitted.items()}
 
 
 @dataclass(frozen=True)
@@ -174,6 +162,23 @@ class Kept:
             message = f"some of the posterior's draws of `{name}` are blank, or have labels that this data lacks"
             raise InferenceError(message, self.reuse.fit.network.nodes[name].span, "declare its labels in the model")
         return draws
+
+
+def fitted_reductions(network: Network, frame: Frame, values: Mapping[str, np.ndarray]) -> Fixed:
+    """The values of reductions of the data, such as `mean(x)`. A sum within each row is no such thing."""
+    lines = [line for node in network.nodes.values() for line in node.lines]
+    if not (reductions := [(term, free) for line in lines for term, free in _reductions(line.law)]):
+        return {}
+    settled = settle(network, observations_on(network, frame, values))
+    observed = [network.nodes[name] for name in values if network.nodes[name].lines]
+    rows = {axis for node in observed for axis in node.axes}
+    constant = settled.nodes - {node.name for node in observed}
+    return {
+        term: (free, _evaluated(settled.known, term, free))
+        for term, free in reductions
+        if all(ref.node in constant for ref in references(term))
+        and (rows.isdisjoint(free) or (not rows.isdisjoint(term.over) and _is_column_wise(frame, term, free)))
+    }
 
 
 def reductions_of(network: Network, observations: Observations) -> Fixed:
@@ -216,9 +221,9 @@ def pooled_dimensions(fit: Fit) -> set[str]:
     return {name for name in found - fit.frame.counted if not fit.network.dimensions[name].is_time}
 
 
-def _is_column_wise(fit: Fit, term: Reduce, free: Sequence[str]) -> bool:
+def _is_column_wise(frame: Frame, term: Reduce, free: Sequence[str]) -> bool:
     """In a table by rows and columns, whether a reduction runs down the longer side."""
-    lengths = {name: len(labels) for name, labels in fit.frame.labels.items()}
+    lengths = {name: len(labels) for name, labels in frame.labels.items()}
     return max(lengths[name] for name in term.over) > max(lengths[name] for name in free)
 
 

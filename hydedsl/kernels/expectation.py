@@ -99,7 +99,8 @@ def _sweep(wired: tuple, weights: np.ndarray, numbers: np.ndarray, shares: np.nd
         if total < _TINY:
             own = table[first : first + entries]
             scale = _in_logs(places[start:end], numbers, own)
-            if not (total := own.sum()) > 0:
+            total = own.sum()
+            if not total > 0:
                 return -np.inf
         whole += weights[bucket] * (scale + np.log(total))
         for entry in range(length):

@@ -19,6 +19,7 @@ from hydedsl.learning.fitted import comments, statement_for
 from hydedsl.learning.learner import Estimate, Learner
 from hydedsl.learning.lessons import Lesson
 from hydedsl.learning.problem import Problem, pose
+from hydedsl.learning.reductions import with_reductions_as_fitted
 from hydedsl.learning.summary import FitSummary
 from hydedsl.learning.writing import rewritten
 from hydedsl.network.learnable import learned_nodes
@@ -60,7 +61,7 @@ def fit(program: language.Program, network: Network, data: Data, options: Option
     parameters = sum(int(np.count_nonzero(estimate.free)) for estimate in estimates.values())
     bic = parameters * log(problem.rows) - 2 * climb.log_likelihood
     summary = FitSummary(problem.rows, parameters, climb.log_likelihood, bic, tuple(climb.trace), tuple(all_notes))
-    fitted = rewritten(problem.program, replacements)
+    fitted = with_reductions_as_fitted(rewritten(problem.program, replacements), problem)
     top = [comment for text in (summary.headline, *heading) for comment in comments(text)]
     if not climb.has_settled:
         warnings.warn(heading[-1], ConvergenceWarning, stacklevel=3)

@@ -38,8 +38,8 @@ class Climb:
         if any(estimate.is_held != self.estimates[learner].is_held for learner, estimate in estimates.items()):
             self.trace = []  # The penalty is another from here on.
         if is_higher := height >= self.height:
-            self.estimates, self.log_likelihood, self._next = estimates, log_likelihood, better
-            self.trace.append(height)
+            self.estimates, self.log_likelihood, self._next = estimates, float(log_likelihood), better
+            self.trace.append(float(height))
         return is_higher
 
     def go_on(self, step: Step, gain: tuple[float, float], most_steps: int, tell: Callable[["Climb"], None]) -> None:
