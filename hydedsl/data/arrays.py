@@ -17,6 +17,7 @@ from hydedsl.data.needs import Needs, axis_names, match_names, signature
 from hydedsl.data.rows import Sheet
 from hydedsl.data.table import Column, Items, Rows, Table, column_of, is_default, name_of, table_of
 from hydedsl.errors import DataError, did_you_mean, listing
+from hydedsl.evaluate.counting import run
 from hydedsl.network.network import Node
 
 
@@ -193,7 +194,7 @@ class Unpacker:
             elif axis not in self._needs.network.nodes:
                 message = f"there are {length:,} values along `{axis}`, but the {key.column} has {len(key.column):,}"
                 raise DataError(message, str(column), "give one for each label, with None where it is missing")
-        return counting_key(self._needs, dimension, column, By.ORDER, np.arange(length))
+        return counting_key(self._needs, dimension, column, By.ORDER, run(0, length))
 
     def _index_key(self, axis: str, name: str, labels: Any) -> Key:
         column = column_of(name, labels, Items(self._bundle.source, f"labels of {self._bundle.noun}", (len(labels),)))

@@ -11,6 +11,8 @@ from hydedsl.data.labels import BLANK
 from hydedsl.data.needs import Needs
 from hydedsl.data.table import Column, first_true
 from hydedsl.errors import DataError
+from hydedsl.evaluate.cells import ramp
+from hydedsl.evaluate.counting import as_run
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Node
 
@@ -64,7 +66,11 @@ def place_entries(needs: Needs, frame: Frame, entries: Sequence[Entry]) -> dict[
 
 def _refuse_blank_labels(entry: Entry, part: Placed) -> None:
     for axis, key, codes in zip(entry.node.axes, entry.keys, part.codes, strict=True):
-        if codes.min(initial=0) == BLANK and (lost := (codes == BLANK) & ~np.isnan(part.values)).any():
+        if (
+            not as_run(codes)
+            and codes.min(initial=0) == BLANK
+            and (lost := (codes == BLANK) & ~np.isnan(part.values)).any()
+        ):
             position = np.broadcast_to(np.arange(codes.size).reshape(codes.shape), lost.shape)[lost][0]
             shown = key.column.shown(position)
             hint = "fill it in on every row" if shown == "a blank" else f"if {shown} is a label, declare the labels"
@@ -106,7 +112,11 @@ def fill(frame: Frame, node: Node, parts: Sequence[Placed]) -> np.ndarray:
 
 def _is_in_order(part: Placed, shape: tuple[int, ...]) -> bool:
     """Whether the values are already the node's array, as those of most large data are."""
-    return part.values.shape == shape and all(map(np.array_equal, part.codes, np.indices(shape, sparse=True)))
+    wanted = (ramp(length, axis, len(shape)) for axis, length in enumerate(shape))
+    return part.values.shape == shape and all(
+        codes.shape == each.shape and (as_run(codes) == range(each.size) or np.array_equal(codes, each))
+        for codes, each in zip(part.codes, wanted, strict=True)
+    )
 
 
 def _disagreement(frame: Frame, node: Node, parts: Sequence[Placed], cell: Sequence[int]) -> DataError:

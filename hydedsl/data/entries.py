@@ -10,6 +10,7 @@ from hydedsl.data.needs import Needs
 from hydedsl.data.numbers import numbers_in
 from hydedsl.data.table import Column, first_true
 from hydedsl.errors import DataError
+from hydedsl.evaluate.counting import as_run, run
 from hydedsl.network.frame import label_array
 from hydedsl.network.network import Node, Role
 
@@ -76,7 +77,8 @@ def labelled_key(needs: Needs, dimension: str, column: Column, by: By) -> Key:
 
 
 def counting_key(needs: Needs, dimension: str, column: Column, by: By, codes: np.ndarray) -> Key:
-    return Key(needs.root(dimension), by, Coded(np.arange(1, codes.max(initial=BLANK) + 2), codes), column)
+    count = found.stop if (found := as_run(codes)) else int(codes.max(initial=BLANK)) + 1
+    return Key(needs.root(dimension), by, Coded(run(1, count + 1), codes), column)
 
 
 def entry_of(needs: Needs, node: Node, column: Column, keys: list[Key], grid: tuple[int, ...] | None = None) -> Entry:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hydedsl.data.table import first_true
 from hydedsl.errors import DataError
+from hydedsl.evaluate.cells import ramp
 from hydedsl.network.expressions import Anchor, End
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Line, Node
@@ -56,13 +57,18 @@ def _existing(frame: Frame, node: Node) -> np.ndarray:
 
 
 def _covered(frame: Frame, node: Node, line: Line, exists: np.ndarray) -> np.ndarray:
-    codes = np.indices(exists.shape, sparse=True)
+    codes = [ramp(length, axis, exists.ndim) for axis, length in enumerate(exists.shape)]
     member = codes[node.axes.index(frame.series.per)] if frame.series and frame.is_ragged(node.axes) else None
     covered = exists
     for axis, bounds in enumerate(line.ranges):
         if bounds is not None:
             low, high = (frame.code(anchor, member) for anchor in bounds)
-            covered = covered & (low <= codes[axis]) & (codes[axis] <= high)
+            if low.ndim or high.ndim:
+                inside = (low <= codes[axis]) & (codes[axis] <= high)
+            else:
+                inside = np.zeros(codes[axis].shape, bool)
+                inside.reshape(-1)[max(0, low.item()) : max(0, high.item() + 1)] = True
+            covered = covered & inside
     return covered
 
 

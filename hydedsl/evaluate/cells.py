@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hydedsl.evaluate.counting import as_run, places_of, run
 from hydedsl.network.arrays import PYTENSOR, Array, is_symbolic, namespace, shape_of
 
 type Shape = tuple[int, ...]
@@ -15,7 +16,7 @@ type Shape = tuple[int, ...]
 
 def ramp(length: int, axis: int, ndim: int) -> np.ndarray:
     """0, 1, 2, ... along one of `ndim` axes."""
-    return np.arange(length).reshape([length if each == axis else 1 for each in range(ndim)])
+    return run(0, length).reshape([length if each == axis else 1 for each in range(ndim)])
 
 
 def pad(array: Array, ndim: int) -> Array:
@@ -37,10 +38,28 @@ def compact(array: np.ndarray) -> np.ndarray:
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
+def both(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """`&`, which may give one of the masks itself. NumPy takes 30 times as long if one is a single entry."""
+    one, other = (these, those) if these.size == 1 else (those, these)
+    if one.size != 1 or other.size == 1 or one.ndim > other.ndim:
+        return these & those
+    return other if one.item() else np.zeros(other.shape, bool)
+
+
+def either(these: np.ndarray, those: np.ndarray) -> np.ndarray:
+    """Likewise `|`."""
+    one, other = (these, those) if these.size == 1 else (those, these)
+    if one.size != 1 or other.size == 1 or one.ndim > other.ndim:
+        return these | those
+    return np.ones(other.shape, bool) if one.item() else other
+
+
 def _as_slice(index: Array) -> slice | None:
     """The slice that an index along one axis amounts to, if any."""
     if is_symbolic(index) or index.size != max(index.shape, default=1) or not index.size:
         return None
+    if found := as_run(index):
+        return slice(found.start, found.stop)
     flat = index.ravel()
     start, stop = int(flat[0]), int(flat[-1]) + 1
     return slice(start, stop) if stop - start == len(flat) and (flat[1:] > flat[:-1]).all() else None
@@ -55,13 +74,13 @@ def take(array: Array, indices: Sequence[Array], ndim: int) -> Array:
     sliced: dict[int, int] = {}
     gathered: dict[int, Array] = {}
     for index, span, length in zip(indices, spans, shape_of(array), strict=True):
-        run = _as_slice(index) if all(taken.count(axis) == 1 for axis in span) else None
-        if run and not span:
-            key.append(run.start)
+        part = _as_slice(index) if all(taken.count(axis) == 1 for axis in span) else None
+        if part and not span:
+            key.append(part.start)
             continue
         place = len(sliced) + len(gathered)
-        key.append(run if run and run != slice(0, length) else slice(None))
-        if run:
+        key.append(part if part and part != slice(0, length) else slice(None))
+        if part:
             sliced[place] = span[0]
         else:
             gathered[place] = index
@@ -102,11 +121,12 @@ class Cells:
         plate = [axis for axis in range(mask.ndim) if axis not in event_axes]
         chosen = compact(mask).any(axis=tuple(event_axes)) if event_axes else compact(mask)
         if chosen.all():
-            found = np.indices([mask.shape[axis] for axis in plate], sparse=True)
+            found = tuple(ramp(mask.shape[axis], place, len(plate)) for place, axis in enumerate(plate))
         else:
             chosen = np.broadcast_to(chosen, [mask.shape[axis] for axis in plate])
             axes = range(len(plate))
-            sides = [np.flatnonzero(chosen.any(axis=tuple(a for a in axes if a != axis))) for axis in axes]
+            others = (tuple(a for a in axes if a != axis) for axis in axes)
+            sides = [places_of(chosen.any(axis=rest) if rest else chosen) for rest in others]
             is_grid = np.prod([len(side) for side in sides]) == np.count_nonzero(chosen)
             found = np.ix_(*sides) if is_grid else np.nonzero(chosen)
         shape = np.broadcast_shapes(*(index.shape for index in found))

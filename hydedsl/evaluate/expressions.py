@@ -10,6 +10,7 @@ import numpy as np
 
 from hydedsl.errors import DataError
 from hydedsl.evaluate.cells import broadcast, pad, ramp, take, with_shape
+from hydedsl.evaluate.counting import lies_within, moved_back
 from hydedsl.network.arrays import PYTENSOR, Array, as_float, is_symbolic, namespace, shape_of
 from hydedsl.network.expressions import (
     Anchor,
@@ -85,7 +86,8 @@ class Evaluator:
                 series = self.frame.series
                 return pad(self.frame.code(expr, scope.positions.get(series.per) if series else None), scope.ndim)
             case Lag(dimension, steps):
-                return scope.positions[dimension] - self(steps, scope).astype(np.int64)
+                codes, back = scope.positions[dimension], self(steps, scope).astype(np.int64)
+                return codes - back if is_symbolic(codes) or is_symbolic(back) else moved_back(codes, back)
             case LabelValue(code, labels, dates):
                 return self.pick(scope.constant(self._numbers(labels, dates, expr)), [self(code, scope)], scope)
             case Locate(number, labels):
@@ -151,7 +153,7 @@ class Evaluator:
                 # A sampler may propose a code that its own density then rejects.
                 indices.append(PYTENSOR.clip(code, 0, length - 1).astype("int64"))
                 misses += [PYTENSOR.isnan(code)] if getattr(code.tag, "may_miss", False) else []
-            elif code.size and not (code.min() >= 0 and code.max() < length):
+            elif not lies_within(code, length):
                 inside = (code >= 0) & (code < length)
                 indices.append(np.where(inside, code, 0).astype(np.int64))
                 misses.append(~inside)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hydedsl.evaluate.cells import both, either
 from hydedsl.evaluate.laws import Branch, Distribution
 from hydedsl.evaluate.pieces import Site
 
@@ -20,7 +21,8 @@ type Excuse = Callable[[np.ndarray], np.ndarray]
 
 
 def _by_cell(entries: np.ndarray, site: Site) -> np.ndarray:
-    return np.broadcast_to(entries.any(axis=tuple(range(len(site.shape), entries.ndim))), site.shape)
+    """With length 1 where the entries have."""
+    return entries.any(axis=tuple(range(len(site.shape), entries.ndim)))
 
 
 def invalid_cells(site: Site, distribution: Distribution) -> np.ndarray:
@@ -40,8 +42,8 @@ def parameter_faults(site: Site, branch: Branch, excuse: Excuse | None = None) -
             continue
         if excuse:
             failing = failing & ~excuse(judged).any(axis=tuple(range(failing.ndim, judged.ndim)))
-        if (found := _by_cell(failing, site) & _certain(branch)).any():
-            place, cell = site.cell_at(found)
+        if (found := both(_by_cell(failing, site), _certain(branch))).any():
+            place, cell = site.cell_at(np.broadcast_to(found, site.shape))
             value = np.broadcast_to(judged, (*site.shape, *judged.shape[len(place) :]))[place]
             yield Fault(cell, f"{rule}, but here it is {_shown(value)}")
 
@@ -49,15 +51,16 @@ def parameter_faults(site: Site, branch: Branch, excuse: Excuse | None = None) -
 def value_faults(site: Site, branches: list[Branch], value: np.ndarray) -> Iterator[Fault]:
     """The first cell, if any, whose value no branch that it may take could give."""
     objections = [list(_objections(branch, value)) for branch in branches]
-    hopeless = np.broadcast_to(True, site.shape)
+    hopeless = np.array(True)
     for branch, found in zip(branches, objections, strict=True):
-        excluded = np.broadcast_to(False if branch.taken is None else branch.taken == 0, site.shape)
+        excluded = np.asarray(False if branch.taken is None else branch.taken == 0)
         for outside, _ in found:
-            excluded = excluded | _by_cell(outside, site)
-        hopeless = hopeless & excluded
+            excluded = either(excluded, _by_cell(outside, site))
+        hopeless = both(hopeless, excluded)
     if hopeless.any():
-        place, cell = site.cell_at(hopeless)
-        reasons = [words for found in objections for outside, words in found if _by_cell(outside, site)[place]]
+        place, cell = site.cell_at(np.broadcast_to(hopeless, site.shape))
+        pairs = (objection for found in objections for objection in found)
+        reasons = [words for outside, words in pairs if np.broadcast_to(_by_cell(outside, site), site.shape)[place]]
         wanted = " or ".join(dict.fromkeys(reasons[: len(branches)]))
         yield Fault(
             cell,
@@ -73,8 +76,8 @@ def _objections(branch: Branch, value: np.ndarray) -> Iterator[tuple[np.ndarray,
         yield differs, "the value that its line gives it"
 
 
-def _certain(branch: Branch) -> np.ndarray | bool:
-    return True if branch.taken is None else branch.taken > 0
+def _certain(branch: Branch) -> np.ndarray:
+    return np.asarray(True if branch.taken is None else branch.taken > 0)
 
 
 def _shown(value: np.ndarray) -> str:

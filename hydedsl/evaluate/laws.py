@@ -74,17 +74,17 @@ class Distribution:
         lower, upper = (pad(bound, value.ndim) for bound in self.bounds())
         if self.censoring:
             lower, upper = _tighter("max", lower, self.censoring.lower), _tighter("min", upper, self.censoring.upper)
-        for beyond, bound, edge, words in (
-            (value < lower, lower, family.lower, ("at least", "above")),
-            (value > upper, upper, family.upper, ("at most", "below")),
+        for passes, bound, edge, words, endless in (
+            (np.less, lower, family.lower, ("at least", "above"), -np.inf),
+            (np.greater, upper, family.upper, ("at most", "below"), np.inf),
         ):
-            if beyond.any():
+            if not (bound == endless).all() and (beyond := passes(value, bound)).any():
                 nearest = np.broadcast_to(bound, beyond.shape)[beyond][0]
                 yield beyond, f"{words[bool(family.is_open and nearest == edge)]} {nearest:g}"
             if family.is_open and not self.censoring:
                 yield value == edge, f"{words[1]} {edge}"
         if family.discrete:
-            yield value % 1 > 0, "a whole number"
+            yield value > np.floor(value), "a whole number"
         if self.ordered:
             yield (np.diff(value) <= 0).any(-1), "increasing"
         if family.shape is Shape.SIMPLEX:

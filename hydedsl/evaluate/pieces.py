@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from hydedsl.errors import DataError
-from hydedsl.evaluate.cells import Cells, compact
+from hydedsl.evaluate.cells import Cells, both, compact, either
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import references
@@ -53,7 +53,9 @@ class Piece:
             mask = mask.any(axis=self.event_axes, keepdims=True)
         if mask.all():
             return self
-        inside = compact(self.mask) & mask
+        if not mask.any():
+            return None
+        inside = both(compact(self.mask), mask)
         return replace(self, mask=np.broadcast_to(inside, self.mask.shape)) if inside.any() else None
 
     def site(self, draws: int | None = None, cells: Cells | None = None) -> Site:
@@ -146,4 +148,4 @@ def by_node(pieces: Iterable[Piece]) -> Mapping[str, list[Piece]]:
 
 def cells_in(pieces: Iterable[Piece]) -> np.ndarray:
     """A mask, which broadcasts to the node's shape, of the cells in any of one node's pieces."""
-    return reduce(np.logical_or, (compact(piece.mask) for piece in pieces), np.array(False))
+    return reduce(either, (compact(piece.mask) for piece in pieces), np.array(False))

@@ -6,7 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from hydedsl.evaluate.cells import Cells, pad, ramp
+from hydedsl.evaluate.cells import Cells, both, pad, ramp
+from hydedsl.evaluate.counting import lies_within
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.arrays import as_float
 from hydedsl.network.expressions import Apply, Cases, Expr, Over, Reduce, Ref, Term, children
@@ -33,18 +34,20 @@ class Read:
         shape = evaluator.frame.shape(evaluator.network.nodes[self.ref.node])
         codes, taken = self.codes(evaluator)
         for axis, length in enumerate(shape):
-            if (unknown := np.isnan(codes[axis])).any():
+            if codes[axis].dtype.kind == "f" and (unknown := np.isnan(codes[axis])).any():
                 everywhere = ramp(length, taken.ndim, taken.ndim + 1)
                 taken, *codes = (array[..., None] for array in (taken, *codes))
                 codes[axis] = everywhere if unknown.all() else np.where(unknown[..., None], everywhere, codes[axis])
         same = tuple(axis for axis in range(taken.ndim) if all(code.shape[axis] == 1 for code in codes))
-        inside = [(code >= 0) & (code < length) for code, length in zip(codes, shape, strict=True)]
-        taken = reduce(np.logical_and, inside, taken.any(axis=same, keepdims=True))
+        pairs = zip(codes, shape, strict=True)
+        inside = [(code >= 0) & (code < length) for code, length in pairs if not lies_within(code, length)]
+        taken = reduce(both, inside, taken.any(axis=same, keepdims=True))
         mask = np.zeros(shape, bool)
         if taken.all():
             indices = tuple(code.astype(np.int64, copy=False) for code in codes)
             mask[Cells(indices, np.broadcast_shapes(*map(np.shape, indices))).key] = True
         elif taken.any():
+            taken = np.broadcast_to(taken, np.broadcast_shapes(taken.shape, *map(np.shape, codes)))
             mask[tuple(np.broadcast_to(code, taken.shape)[taken].astype(np.int64) for code in codes)] = True
         return mask
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from hydedsl.data import Data, Observations, bind
 from hydedsl.errors import DataError, did_you_mean
+from hydedsl.evaluate.cells import both, compact
 from hydedsl.evaluate.expressions import Fixed
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in, line_pieces
 from hydedsl.inference.options import node_names
@@ -57,7 +58,8 @@ class Question:
     def findings(self) -> list[str]:
         """The nodes that have evidence, hard or soft."""
         values, lines = self.observations.values, self.observations.lines
-        hard = [name for name in values if name in lines and (~np.isnan(values[name]) & (lines[name] >= 0)).any()]
+        lined = (name for name in values if name in lines)
+        hard = [name for name in lined if both(~np.isnan(values[name]), compact(np.asarray(lines[name])) >= 0).any()]
         return list(dict.fromkeys([*hard, *self.soft]))
 
     @cached_property

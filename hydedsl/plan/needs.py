@@ -8,7 +8,8 @@ import numpy as np
 
 from hydedsl.data import Observations
 from hydedsl.errors import DataError, ModelError, listing
-from hydedsl.evaluate.cells import pad, take
+from hydedsl.evaluate.cells import both, compact, either, pad, take
+from hydedsl.evaluate.counting import lies_within
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.order import components
 from hydedsl.evaluate.pieces import Piece, Site, by_node, line_pieces
@@ -59,15 +60,15 @@ class Needs:
         self.require(pieces, _Demand.LABELS)
 
     def _want(self, name: str, cells: np.ndarray) -> None:
-        self._wanted[name] = self._wanted[name] | cells if name in self._wanted else cells
+        self._wanted[name] = either(self._wanted[name], cells) if name in self._wanted else cells
 
     def _catch_up(self, name: str, demand: _Demand) -> bool:
         if name not in self._wanted:
             return False
         visited = self.reached.get(name, np.array(False))
-        fresh = self._wanted.pop(name) & ~visited
+        fresh = both(self._wanted.pop(name), ~visited)
         parts = [part for piece in self._pieces[name] if (part := piece.within(fresh))]
-        self.reached[name] = reduce(np.logical_or, (part.mask for part in parts), visited | fresh)
+        self.reached[name] = reduce(either, (compact(part.mask) for part in parts), either(visited, fresh))
         for part in parts:
             self._visit(part, demand)
         return bool(parts)
@@ -114,6 +115,8 @@ class Needs:
             if frame.series and frame.is_ragged(node.axes) and name == frame.series.time:
                 member = np.nan_to_num(codes[node.axes.index(frame.series.per)]).astype(np.int64).clip(0)
                 first, last = (take(ends, [member], code.ndim) for ends in (frame.series.first, frame.series.last))
+            elif lies_within(code, last + 1):
+                continue
             outside = ((code < first) | (code > last)) & taken
             if not outside.any() or (isinstance(index, Lag) and demand is _Demand.LABELS):
                 continue

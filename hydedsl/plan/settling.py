@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hydedsl.data import Observations
-from hydedsl.evaluate.cells import compact
+from hydedsl.evaluate.cells import both, compact
 from hydedsl.evaluate.expressions import Evaluator, Fixed
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import components, in_order
@@ -73,6 +73,6 @@ def _unobserved(found: Settled, piece: Piece, given: np.ndarray) -> list[Piece]:
     if not (seen := piece.within(~is_blank)):
         return list(filter(None, [piece.within(~given)]))
     found.observed.append(seen)
-    gap = Piece(piece.node, Draw("Flat", (), span=piece.law.span), (), seen.mask).within(is_blank & ~given)
+    gap = Piece(piece.node, Draw("Flat", (), span=piece.law.span), (), seen.mask).within(both(is_blank, ~given))
     found.gaps += filter(None, [gap])
-    return list(filter(None, [gap, piece.within(~compact(seen.mask) & ~given)]))
+    return list(filter(None, [gap, piece.within(both(~compact(seen.mask), ~given))]))

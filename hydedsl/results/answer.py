@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.core.internals import SingleBlockManager
 
 from hydedsl.errors import InferenceError, did_you_mean, listing
+from hydedsl.evaluate.counting import as_run
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Node
@@ -44,7 +45,7 @@ def state_index(node: Node, frame: Frame, states: np.ndarray) -> pd.Index:
 
 def cell_index(node: Node, frame: Frame) -> pd.Index:
     """The cells that exist, by the node's dimensions."""
-    levels = [pd.Index(frame.labels[axis], name=axis) for axis in node.axes]
+    levels = [pd.Index(as_run(frame.labels[axis]) or frame.labels[axis], name=axis) for axis in node.axes]
     index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
     return index[frame.exists(node).ravel()] if frame.is_ragged(node.axes) else index
 
