@@ -1,6 +1,6 @@
 """A small language for Bayesian networks, compiled to fast inference."""
 
-from hydedsl.discovery import from_formula
+from hydedsl.discovery import from_formula, learn_structure
 from hydedsl.errors import ConvergenceWarning, DataError, HydeError, InferenceError, ModelError
 from hydedsl.model import Model, compile_and_sample, load, parse, with_labels
 
@@ -13,6 +13,7 @@ __all__ = [
     "ModelError",
     "compile_and_sample",
     "from_formula",
+    "learn_structure",
     "load",
     "parse",
     "with_labels",

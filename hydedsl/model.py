@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from hydedsl.inference.queries import Queries
     from hydedsl.inference.temporal.calls import Temporal
     from hydedsl.inference.temporal.tracker import Tracker
+    from hydedsl.learning.structure.summary import StructureSummary
     from hydedsl.learning.summary import FitSummary
     from hydedsl.plan.explain import Explanation
     from hydedsl.results.answer import Answer
@@ -73,6 +74,7 @@ class Model:
 
     _source: language.Program | tuple[Table, ...]
     fit_summary: FitSummary | None = field(default=None, compare=False)  # Of a model that `fit` gave.
+    structure_summary: StructureSummary | None = field(default=None, compare=False)  # From `learn_structure`.
     network: Network = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -80,7 +82,7 @@ class Model:
         object.__setattr__(self, "network", network_of(source) if isinstance(source, tuple) else language.check(source))
 
     def __reduce__(self) -> tuple:
-        return Model, (self._source, self.fit_summary)
+        return Model, (self._source, self.fit_summary, self.structure_summary)
 
     @cached_property
     def _program(self) -> language.Program:

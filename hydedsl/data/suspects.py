@@ -57,9 +57,13 @@ def refuse_bare_totals(entries: Iterable[Entry]) -> None:
     counted = [
         entry for entry in entries if entry.node.labels is None and any(key.by is By.COUNT for key in entry.keys)
     ]
-    filled = [entry for entry in counted if len(entry.values) and not np.isnan(entry.values[-1])]
-    if filled and all(_ends_in_its_sum(entry.values) for entry in filled):
-        column = filled[0].column
+    refuse_summed_row((entry.column, entry.values) for entry in counted)
+
+
+def refuse_summed_row(numbers: Iterable[tuple[Column, np.ndarray]]) -> None:
+    filled = [(column, values) for column, values in numbers if len(values) and not np.isnan(values[-1])]
+    if filled and all(_ends_in_its_sum(values) for _, values in filled):
+        column = filled[0][0]
         message = "the last row is the sum of the rows above it, so it looks like a row of totals"
         raise DataError(
             message, column.place(len(column) - 1), "remove it or, if it is data, label the rows in a column"

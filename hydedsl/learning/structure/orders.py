@@ -1,0 +1,130 @@
+"""A search over the orders of the nodes, in which each takes its parents from those before it.
+
+Moving one node can turn many arcs at once, which is how it leaves the places where hill climbing sticks.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from hydedsl.learning.structure.graphs import Graph, Rules, arcs_of, members, parents_first, set_of
+from hydedsl.learning.structure.parents import Choice, Chooser
+from hydedsl.learning.structure.scores import TOLERANCE, Scores
+from hydedsl.learning.structure.ticks import Tick
+
+_MOST_TURNED = 3
+_SHAKES_A_NODE = 1
+
+
+def search_orders(scores: Scores, rules: Rules, restarts: int, rng: np.random.Generator, tick: Tick) -> Graph:
+    search, best, width = OrderSearch(scores, rules, rng), rules.required, len(rules.required)
+    shakes = max(20, _SHAKES_A_NODE * width)
+    for start in range(restarts + 1):
+        search.start_from(rules.required)
+        for shake in range(shakes):
+            tick((start + shake / shakes) / (restarts + 1), "searching orders")
+            search.shake()
+        if scores.total(search.graph) > scores.total(best) + TOLERANCE:
+            best = search.graph
+    return best
+
+
+class OrderSearch:
+    def __init__(self, scores: Scores, rules: Rules, rng: np.random.Generator) -> None:
+        self._scores, self._rules, self._rng = scores, rules, rng
+        self._choosers = [Chooser(child, scores, rules) for child in range(len(rules.required))]
+        self._order: list[int] = []
+        self._choices: list[Choice] = []
+
+    @property
+    def graph(self) -> Graph:
+        return [choice.parents for choice in self._choices]
+
+    def start_from(self, graph: Graph) -> None:
+        """Takes an order that fits the graph, and improves it until no one node has a better place."""
+        for chooser, parents in zip(self._choosers, graph, strict=True):
+            chooser.remember(parents)
+        self._order, earlier, choices = parents_first(graph, self._rng.permutation(len(graph)).tolist()), 0, {}
+        for node in self._order:
+            choices[node] = self._choosers[node].among(earlier)
+            earlier |= 1 << node
+        self._choices = [choices[node] for node in range(len(graph))]
+        self._settle(self._rng.permutation(len(graph)).tolist())
+
+    def shake(self) -> bool:
+        """Turns a few neighbouring arcs by force and settles again. Keeps the result unless it is worse."""
+        order, choices, before = list(self._order), list(self._choices), self.graph
+        if not (arcs := arcs_of(before)):
+            return False
+        centre = arcs[self._rng.integers(len(arcs))]
+        near = [arc for arc in arcs if arc[0] in centre or arc[1] in centre]
+        forced = []
+        for at in self._rng.permutation(len(near))[: self._rng.integers(1, _MOST_TURNED + 1)]:
+            node, past = near[at][:: self._rng.choice((1, -1))]
+            here, there = self._order.index(node), self._order.index(past)
+            _, changes = self._slide(node, 1 if there > here else -1, abs(there - here))
+            self._move(node, 1 if there > here else -1, changes)
+            forced.append(node)
+        self._settle([node for node in self._unsettled(before) if node not in forced] + forced)
+        gain = sum(new.score - old.score for new, old in zip(self._choices, choices, strict=True))
+        if gain < -TOLERANCE:
+            self._order, self._choices = order, choices
+        return gain > TOLERANCE
+
+    def _unsettled(self, before: Graph) -> list[int]:
+        """The nodes of the families that have changed."""
+        nodes = 0
+        for child, (old, new) in enumerate(zip(before, self._choices, strict=True)):
+            if old != new.parents:
+                nodes |= old | new.parents | 1 << child
+        return self._rng.permutation(members(nodes)).tolist()
+
+    def _settle(self, nodes: Iterable[int]) -> None:
+        pending = dict.fromkeys(nodes)
+        while pending:
+            node = next(iter(pending))
+            best, way, steps = TOLERANCE, 0, []
+            for step in (-1, 1):
+                gains, changes = self._slide(node, step, len(self._order))
+                for distance, gain in gains:
+                    if gain > best:
+                        best, way, steps = gain + TOLERANCE, step, changes[:distance]
+            if way:
+                before = self.graph
+                self._move(node, way, steps)
+                pending |= dict.fromkeys(self._unsettled(before))
+            del pending[node]
+
+    def _slide(self, node: int, step: int, most: int) -> tuple[list[tuple[int, float]], list[tuple[Choice, Choice]]]:
+        """What would come of moving a node past its neighbours in the order, one after another.
+
+        Gives the distances at which the score changes, with the gain so far; and at each step both nodes' choices.
+        """
+        order, choices, choosers, required = self._order, self._choices, self._choosers, self._rules.required
+        place, mine, bit = order.index(node), choices[node], 1 << node
+        earlier, is_forward = set_of(order[:place]), step > 0
+        gains, changes, gain = [], [], 0.0
+        for other in (order[place + 1 :] if is_forward else order[:place][::-1])[:most]:
+            theirs, other_bit = choices[other], 1 << other
+            if required[other] & bit or required[node] & other_bit:
+                break
+            was, earlier = gain, earlier ^ other_bit
+            if (mine.missed if is_forward else mine.rests_on) & other_bit:
+                gain -= mine.score
+                mine = choosers[node].among(earlier)
+                gain += mine.score
+            if (theirs.rests_on if is_forward else theirs.missed) & bit:
+                theirs = choosers[other].among(earlier ^ other_bit if is_forward else earlier | bit)
+                gain += theirs.score - choices[other].score
+            changes.append((mine, theirs))
+            if gain != was:
+                gains.append((len(changes), gain))
+        return gains, changes
+
+    def _move(self, node: int, step: int, changes: list[tuple[Choice, Choice]]) -> None:
+        order, place = self._order, self._order.index(node)
+        for mine, theirs in changes:
+            other = order[place + step]
+            self._choices[node], self._choices[other] = mine, theirs
+            order[place], order[place + step] = other, node
+            place += step

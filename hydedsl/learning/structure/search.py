@@ -1,0 +1,64 @@
+"""From a table to a graph, by any of the methods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hydedsl.learning.structure.blanks import filled_in
+from hydedsl.learning.structure.cases import Cases
+from hydedsl.learning.structure.climbing import Climber
+from hydedsl.learning.structure.directions import in_standard_form
+from hydedsl.learning.structure.graphs import Graph, Rules
+from hydedsl.learning.structure.options import Options
+from hydedsl.learning.structure.orders import search_orders
+from hydedsl.learning.structure.scores import TOLERANCE, Scores
+from hydedsl.learning.structure.ticks import Tick, silent, within
+from hydedsl.learning.structure.trees import best_tree
+
+_RESTARTS = {"auto": 4, "hill-climbing": 10}
+_SHARE_FOR_BLANKS = 0.6
+
+
+@dataclass(frozen=True)
+class Search:
+    """It holds all that another process needs. A classifier's arcs from its `target` are among the rules."""
+
+    cases: Cases
+    rules: Rules
+    options: Options
+    target: int | None = None
+
+    def run(self, rng: np.random.Generator, tick: Tick = silent) -> tuple[Graph, Scores]:
+        cases = self.cases
+        if cases.has_blanks:
+            cases = filled_in(cases, rng, within(tick, 0, _SHARE_FOR_BLANKS))
+            tick = within(tick, _SHARE_FOR_BLANKS, 1)
+        scores = self.options.scores(cases)
+        return self._graph(scores, rng, tick), scores
+
+    def _graph(self, scores: Scores, rng: np.random.Generator, tick: Tick) -> Graph:
+        rules, options = self.rules, self.options
+        match options.method:
+            case "naive-bayes":
+                return list(rules.required)
+            case "tan":
+                return best_tree(scores.cases, rules, None, self.target)
+            case "chow-liu":
+                return best_tree(scores.cases, rules, self.target)
+            case "pc":
+                from hydedsl.learning.structure.independence import Tests
+                from hydedsl.learning.structure.pc import pc_stable
+
+                return pc_stable(Tests(scores.cases), rules, options.alpha, tick)
+        restarts = _RESTARTS[options.method] if options.restarts is None else options.restarts
+        climber = Climber(scores, rules)
+        if options.method == "auto":
+            graph = search_orders(scores, rules, restarts, rng, tick)
+            graph = climber.climb(graph)
+        else:
+            graph = climber.climb(rules.required)
+            for done in range(restarts):
+                tick((done + 1) / (restarts + 1), "climbing")
+                graph = climber.restarted(graph, rng)
+        standard = in_standard_form(graph, rules)
+        return standard if scores.total(standard) > scores.total(graph) - TOLERANCE else graph
