@@ -47,14 +47,15 @@ def bind(
     settled: Frame | None = None,
     any_node: bool = False,
     do: Data | None = None,
+    code_type: type = np.float64,
 ) -> Observations:
     """Reads data for a network. Given a `frame`, the data must keep to its labels. It may omit what `do` will set.
 
     It must keep to those of a `settled` frame too, but that may lack some dimensions.
     `any_node` is for values that are set and not observed, such as starting points: any node may have one,
-    a scalar fills every cell, and nothing is required.
+    a scalar fills every cell, and nothing is required. A narrower `code_type` makes large tables of labels smaller.
     """
-    needs = Needs(network, frame or settled, any_node)
+    needs = Needs(network, frame or settled, any_node, code_type=code_type)
     supply = gather(needs, data)
     if not any_node:
         _refuse_omissions(needs, supply, do)

@@ -93,7 +93,9 @@ def _refuse_outside_series(frame: Frame, entry: Entry, part: Placed) -> None:
 def fill(frame: Frame, node: Node, parts: Sequence[Placed]) -> np.ndarray:
     shape = frame.shape(node)
     if len(parts) == 1 and _is_in_order(parts[0], shape):
-        return parts[0].values.copy()
+        values, cells = parts[0].values, parts[0].column.cells
+        is_own = values.flags.writeable and not (isinstance(cells, np.ndarray) and np.may_share_memory(values, cells))
+        return values if is_own else values.copy()
     cells = np.full(int(np.prod(shape)), np.nan)
     for part in parts:
         flat = np.zeros((), dtype=np.int64)

@@ -23,10 +23,10 @@ _CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
 
 def iso_dates(text: pd.Series) -> np.ndarray | None:
     """The quick way, for a whole column of plain year-month-day dates and times."""
-    if not text[:_SAMPLE].dropna().str.fullmatch(_ISO).all():
+    if not text[:_SAMPLE].dropna().astype("str").str.fullmatch(_ISO).all():
         return None
     try:
-        return pa.array(text).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+        return pa.array(text.astype("str")).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
 

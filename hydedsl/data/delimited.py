@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hydedsl.data.layout import HEAD_ROWS, count_names, count_numbers, extent, find_header, lay_out
-from hydedsl.data.table import Table, printable
+from hydedsl.data.table import WORTH_PACKING, Table, printable, repeats_words
 from hydedsl.errors import DataError
 
 # Where several fit equally well the first wins: a comma or a space is the likeliest to be part of a cell.
@@ -53,7 +53,12 @@ def read_delimited(text: str, source: str, names: Collection[str]) -> Table:
     if not shapes:
         raise DataError("the file is empty", source, "it needs a row of column names, and rows of values below it")
     shape = max(shapes, key=lambda shape: shape.merit(names))
-    body = _read_body(_unpadded(text[shape.end :], shape.separator), shape, source)
+    # A step at a time, since a large file's copies would take more room than its table.
+    text = _unpadded(text[shape.end :], shape.separator)
+    text += "\n\n"
+    content = text.encode()
+    del text
+    body = _read_body(content, shape, source)
     return lay_out(source, shape.header, body, shape.separator if len(shape.header) > 1 else "")
 
 
@@ -99,14 +104,18 @@ def _unpadded(text: str, separator: str) -> str:
     return re.sub(rf'{opening} *("(?:[^"]|"")*")', r"\1", text)
 
 
-def _read_body(text: str, shape: _Shape, source: str) -> pd.DataFrame:
-    """Every row as text, under its number in the file. Arrow reads those of the usual width."""
+def _read_body(content: bytes, shape: _Shape, source: str) -> pd.DataFrame:
+    """Every row as text, under its number in the file. Arrow reads those of the usual width. The last is empty."""
     from pyarrow import csv as arrow_csv
 
     named = len(shape.header)
     width = max(len(shape.body[0]), 1) if shape.body and shape.fits(shape.body[0]) else named
     columns = [str(position) for position in range(width)]
     odd: dict[int, str] = {}
+    types = dict.fromkeys(columns, pa.large_string())
+    if named > 1 and content.count(b"\n") >= WORTH_PACKING:
+        heads = zip(columns[:named], zip(*shape.body, strict=False), strict=False)
+        types |= {name: pa.dictionary(pa.int32(), pa.string()) for name, head in heads if repeats_words(head)}
 
     def set_aside(row: Any) -> str:
         odd[shape.header_row + row.number] = row.text
@@ -115,17 +124,17 @@ def _read_body(text: str, shape: _Shape, source: str) -> pd.DataFrame:
     unclosed = "a quote opens a cell and is never closed", 'close it, or write a quote inside a quoted cell as ""'
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(f"{text}\n\n".encode()),
+            pa.BufferReader(content),
             arrow_csv.ReadOptions(column_names=columns, use_threads=False, block_size=_BLOCK_BYTES),
             arrow_csv.ParseOptions(
                 delimiter=shape.separator,
-                newlines_in_values='"' in text,
+                newlines_in_values=b'"' in content,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
             arrow_csv.ConvertOptions(
                 check_utf8=False,
-                column_types=dict.fromkeys(columns, pa.large_string()),
+                column_types=types,
                 null_values=[""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=named > 1,
@@ -142,7 +151,7 @@ def _read_body(text: str, shape: _Shape, source: str) -> pd.DataFrame:
         overflowing = body.index[body[position].fillna("").str.strip() != ""]
         if len(overflowing):
             raise _ragged(shape, source, overflowing[0], body.loc[overflowing[0]].fillna("").tolist())
-    body = body.reindex(columns=range(named)).astype("str")
+    body = body.reindex(columns=range(named)).astype(dict.fromkeys(range(width, named), "str"))
     if named == 1:
         body = body.replace("", "NaN")  # pandas marks a blank in a single column as "", which is no empty row.
     return pd.concat([body, _odd_rows(odd, shape, source)]).sort_index() if odd else body

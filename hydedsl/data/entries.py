@@ -94,7 +94,8 @@ def entry_of(needs: Needs, node: Node, column: Column, keys: list[Key], grid: tu
             codes = states.coded.codes
         else:
             codes = labels_among(column, label_array(node.labels), node.name).codes
-        values = np.where(codes == BLANK, np.nan, codes)
+        values = codes.astype(needs.code_type)
+        values[codes == BLANK] = np.nan
     is_computed = node.role in (Role.DETERMINISTIC, Role.UTILITY)
     is_continuous = not (node.finite or node.is_condition or node.labels is not None)
     given = ~np.isnan(values) if is_computed and is_continuous and not needs.any_node else np.array(False)

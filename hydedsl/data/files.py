@@ -34,13 +34,14 @@ class Document:
 
 def read_file(path: Path, names: Collection[str] = ()) -> list[Table] | list[Document]:
     """The tables of a file. Case-folded `names` that its columns may have help to find the header and the sheets."""
-    content, source, suffix = _bytes_of(path), path.name, path.suffix.lower()
+    source, suffix = path.name, path.suffix.lower()
     if suffix in _WORKBOOKS:
-        return _read_workbook(content, source, names)
+        return _read_workbook(_bytes_of(path), source, names)
     if suffix in _PARQUET:
-        return [_read_parquet(content, source)]
-    text = _text_of(content, source)
-    return _read_json(text, source) if suffix == ".json" else [read_delimited(text, source, names)]
+        return [_read_parquet(_bytes_of(path), source)]
+    if suffix == ".json":
+        return _read_json(_text_of(path), source)
+    return [read_delimited(_text_of(path), source, names)]
 
 
 def _bytes_of(path: Path) -> bytes:
@@ -54,10 +55,12 @@ def _bytes_of(path: Path) -> bytes:
     ).read(path)
 
 
-def _text_of(content: bytes, source: str) -> str:
-    if (text := text_of(content)) is None:
+def _text_of(path: Path) -> str:
+    if (text := text_of(_bytes_of(path))) is None:
         hint = "save it as CSV in UTF-8; a workbook's name must end in .xlsx, and a Parquet file's in .parquet"
-        raise DataError("the file is not text in UTF-8, UTF-16 or Windows-1252, or holds NUL characters", source, hint)
+        raise DataError(
+            "the file is not text in UTF-8, UTF-16 or Windows-1252, or holds NUL characters", path.name, hint
+        )
     return text
 
 

@@ -63,3 +63,9 @@ def _one_spelling_each(column: Column, coded: Coded) -> Coded:
         usual[codes] = max(codes, key=counts.item)
     kept, positions = np.unique(usual, return_inverse=True)
     return Coded(coded.labels[kept], coded.onto(positions))
+
+
+def holds_truths(column: Column, coded: Coded) -> bool:
+    """Whether its labels 0 and 1 are written as false and true."""
+    is_binary = coded.labels.dtype.kind == "i" and len(coded.labels) and set(coded.labels.tolist()) <= {0, 1}
+    return bool(is_binary) and column.shown(first_true(coded.codes != BLANK)).lower() in ("`true`", "`false`")

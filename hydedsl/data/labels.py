@@ -30,7 +30,7 @@ class Coded:
 
     def onto(self, positions: np.ndarray) -> np.ndarray:
         """Each cell's code, given a new position for each label."""
-        return np.append(positions, BLANK)[self.codes]
+        return np.append(positions, BLANK).take(self.codes)
 
 
 def labels_in(column: Column, *, is_time: bool = False) -> Coded:
@@ -140,6 +140,10 @@ def _numbers_dates_text(label: Label) -> tuple[bool, bool, Label]:
 
 
 def _spellings(cells: np.ndarray | pd.Series) -> Coded:
+    if isinstance(cells, pd.Series) and cells.dtype == "category":
+        codes = cells.array.codes
+        if np.bincount(codes.astype(np.intp) + 1, minlength=len(cells.array.categories) + 1)[1:].all():
+            return Coded(cells.array.categories.array, codes)
     codes, distinct = pd.factorize(cells)
     return Coded(pd.Series(distinct).astype("str").array, codes)
 

@@ -34,6 +34,7 @@ class Needs:
     frame: Frame | None = None
     any_node: bool = False
     reads_values: bool = True  # If not, a supply only says which columns go to which nodes.
+    code_type: type = np.float64
     _declared: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def root(self, dimension: str) -> str:

@@ -57,6 +57,7 @@ def _refuse(
 
 def _with_truths(column: Column, cells: pd.Series, is_condition: bool) -> np.ndarray:
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    distinct = distinct.astype("str")
     words = pd.Series(distinct).str.strip().str.lower()
     spelled = pd.Series(distinct).mask(words.isin(TRUTHS), words.map(TRUTHS).astype("Int64").astype("str"))
     spelled = _tidied(spelled).take(codes).reset_index(drop=True)
@@ -77,15 +78,21 @@ def _is_number(text: pd.Series) -> pd.Series:
 
 def parse_numbers(column: Column, text: pd.Series) -> np.ndarray | None:
     """The numbers that a column's text spells, or None if some of it spells none."""
-    if (numbers := _plain_numbers(text)) is not None:
+    if text.dtype == "category" and not _starts_with_numbers(text):
+        return None
+    if (numbers := _plain_numbers(text := text.astype("str"))) is not None:
         return numbers
-    if not _is_number(_tidied(text.iloc[:_SAMPLE]).dropna()).all():
+    if not _starts_with_numbers(text):
         return None
     text = _tidied(text)
     if not (_is_number(text) | text.isna()).all():
         return None
     mark = _decimal_mark(column, text)
     return _cast(text.str.replace(f"[{_OTHER_MARK[mark]}{_SPACES}]", "", regex=True).str.replace(",", "."))
+
+
+def _starts_with_numbers(text: pd.Series) -> bool:
+    return bool(_is_number(_tidied(text.iloc[:_SAMPLE]).dropna()).all())
 
 
 def _plain_numbers(text: pd.Series) -> np.ndarray | None:
@@ -104,7 +111,7 @@ def _plain_numbers(text: pd.Series) -> np.ndarray | None:
 
 
 def _tidied(text: pd.Series) -> pd.Series:
-    text = text.str.strip().str.replace("−", "-").str.replace("–", "-")
+    text = text.astype("str").str.strip().str.replace("−", "-").str.replace("–", "-")
     return text.mask(text.isin(MISSING_WORDS))
 
 

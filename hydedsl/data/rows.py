@@ -14,6 +14,7 @@ from hydedsl.data.table import Column, Items, Table
 from hydedsl.errors import DataError, listing
 from hydedsl.network.labels import as_label, label_text
 from hydedsl.network.network import Node, Role
+from hydedsl.network.rewriting import CASES
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Sheet:
     @property
     def nodes(self) -> list[str]:
         return [fill.node.name for fill in self._fills]
+
+    @property
+    def length(self) -> int:
+        return len(self._table)
 
     def _holds(self, node: Node, nodes: list[Node]) -> bool:
         """A column `county` is the input `county[home]` in a table of homes, but not in a table of counties."""
@@ -119,13 +124,15 @@ class Sheet:
         message = f"no column is named `{node.name}`, so it is not clear which holds {signature(node)}"
         raise DataError(message, self._table.rows.source, f"name it `{node.name}`")
 
-    def add_to(self, supply: Supply) -> None:
+    def add_to(self, supply: Supply, earlier_cases: int = 0) -> None:
         needs = self._needs
         keys = {
             axis: labelled_key(needs, needs.axes[axis], column, By.COLUMN) for axis, column in self._labelling.items()
         }
         keys |= self._keys_from_inputs()
         keys |= self._counting_keys(keys)
+        if earlier_cases and (key := keys.get(CASES)) and key.by is By.COUNT:
+            keys[CASES] = counting_key(needs, CASES, key.column, By.COUNT, key.coded.codes + earlier_cases)
         entries = []
         for fill in self._fills:
             headings = self._heading_keys(fill)

@@ -1,6 +1,7 @@
 """Whatever was passed as data, to one supply of entries."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,9 +31,12 @@ def gather(needs: Needs, data: Data | None) -> Supply:
             Unpacker(needs, part, supply).unpack()
     # Columns named after labels go only to a node that no source gives by name.
     named = {entry.node.name for entry in supply.entries} | {name for sheet in sheets for name in sheet.nodes}
+    cases: Counter[str] = Counter()
     for sheet in sheets:
         sheet.claim_wide(set(named))
-        sheet.add_to(supply)
+        # A table that gives a node again has further cases. One with other nodes has more of the same cases.
+        sheet.add_to(supply, earlier := max(map(cases.__getitem__, sheet.nodes), default=0))
+        cases |= Counter(dict.fromkeys(sheet.nodes, earlier + sheet.length))
     return supply
 
 

@@ -13,9 +13,12 @@ from hydedsl.errors import DataError
 from hydedsl.network.labels import as_label, label_text
 
 type Cells = np.ndarray | pd.Series
-"""A flat NumPy array of numbers, booleans or dates, or a Series of text."""
+"""A flat NumPy array of numbers, booleans or dates, or a Series of text, which may be packed as a Categorical."""
 
 MISSING_WORDS = ("", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null")
+
+WORTH_PACKING = 200_000
+"""In a table with this many rows, a column that repeats a few words keeps each only once."""
 
 _NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "integer-na", "decimal", "empty")
 _SAVED_INDEX = re.compile(r"(Unnamed: 0)?")
@@ -134,13 +137,28 @@ def cells_of(values: Any, place: str) -> Cells:
         raise DataError("this is not readable text", place, "decode it to valid strings first") from None
 
 
-def _typed(series: pd.Series) -> Cells:
+def repeats_words(head: Sequence[str]) -> bool:
+    words = set(head) - set(MISSING_WORDS)
+    return 4 * len(words) <= len(head) and any(isinstance(as_label(word), str) and word[0].isalpha() for word in words)
+
+
+def _typed(series: pd.Series, may_pack: bool = True) -> Cells:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        distinct = pd.Series(_typed(pd.Series(series.cat.categories.to_flat_index())))
+        distinct = pd.Series(_typed(pd.Series(series.cat.categories.to_flat_index()), may_pack=False))
+        if distinct.dtype == "str" and distinct.is_unique:
+            return series.cat.rename_categories(pd.Index(distinct))
         return _typed(distinct.reindex(series.cat.codes.to_numpy()).reset_index(drop=True))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return series.to_numpy()
     kind = pd.api.types.infer_dtype(series, skipna=True)
+    if (
+        may_pack
+        and kind == "string"
+        and len(series) >= WORTH_PACKING
+        and repeats_words(series.iloc[:100].dropna().tolist())
+    ):
+        codes, words = pd.factorize(series)
+        return pd.Series(pd.Categorical.from_codes(codes, words.astype("str"), validate=False))
     try:
         if kind == "integer" and not series.hasnans:
             return series.to_numpy(np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from hydedsl import language
 from hydedsl.data import Data
 from hydedsl.data.entries import Supply
-from hydedsl.data.kinds import MOST_WHOLE_LABELS, labels_or_numbers
+from hydedsl.data.kinds import MOST_WHOLE_LABELS, holds_truths, labels_or_numbers
 from hydedsl.data.labels import Coded, labels_in, union
 from hydedsl.data.needs import Needs, is_near_miss
 from hydedsl.data.sources import gather, opened
@@ -100,13 +100,15 @@ def _labels(node: Node, columns: Sequence[Column]) -> tuple[Label, ...] | None:
     families, found = _families(node), list(map(labels_or_numbers, columns))
     if families:
         found = [each if isinstance(each, Coded) else labels_in(own) for each, own in zip(found, columns, strict=True)]
-    coded = [each.labels for each in found if isinstance(each, Coded)]
+    coded = [each for each in found if isinstance(each, Coded)]
     if not found or len(coded) < len(found):
         return None
-    labels = union(coded)
+    labels = union([each.labels for each in coded])
     is_numeric, is_declared = labels.dtype.kind in "if", all(column.categories is not None for column in columns)
     if is_numeric and (node.role is Role.INPUT or (len(labels) > MOST_WHOLE_LABELS and not (families or is_declared))):
         return None
+    if holds_truths(columns[0], coded[0]):
+        return False, True
     _require_usable(node, labels, columns[0], is_ordered=is_declared or labels.dtype != object)
     return tuple(map(as_label, labels.tolist()))
 

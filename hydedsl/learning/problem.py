@@ -90,7 +90,7 @@ def pose(program: language.Program, network: Network, data: Data, pseudocount: A
         raise DataError("there is no data to learn from", hint="pass a table, with a column for each observed node")
     program, network, data = labelled(program, network, data)
     network = with_rows_as_cases(network)
-    observations = bind(network, data)
+    observations = bind(network, data, code_type=np.float32)
     lessons = lessons_of(program, network, observations.frame)
     plan = make_plan(_with_stand_ins(network, lessons), observations)
     _require_evidence(plan, lessons)
