@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
 from typing import Any
@@ -19,6 +19,7 @@ from hydedsl.network.network import Node
 
 QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 MOMENTS = pd.Index(["mean", "sd", *(f"{100 * share:g}%" for share in QUANTILES)])
+BOUNDS = {"2.5%": 0.025, "97.5%": 0.975}
 MOST_STATES = 1000
 """A sampled node that takes more values than this is summed up by its moments."""
 _MOST_ROWS = 20
@@ -71,6 +72,7 @@ class Answer(Mapping[str, Marginal]):
 
     An answer that was sampled has the Monte Carlo `error` of each probability and mean, and its `draws`.
     `log_evidence` is None where it is not known. `note` says why a method was chosen, if not for being exact.
+    With a posterior, `interval` has for each finite target the central 95% of its probabilities, over the draws.
     """
 
     names: Sequence[str]
@@ -81,6 +83,7 @@ class Answer(Mapping[str, Marginal]):
     error: Mapping[str, Marginal] | None = None
     sample: Any = None  # The draws, or a function that makes them.
     note: str = ""
+    interval: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     @cached_property
     def draws(self) -> Any:
@@ -137,7 +140,7 @@ class Answer(Mapping[str, Marginal]):
     def __reduce__(self) -> tuple:
         draws = vars(self).get("draws") if callable(self.sample) else self.sample
         rest = self.method, self.exact, self.log_evidence, self.error and dict(self.error), draws, self.note
-        return Answer, (list(self.names), dict(self).__getitem__, *rest)
+        return Answer, (list(self.names), dict(self).__getitem__, *rest, dict(self.interval))
 
     def __repr__(self) -> str:
         return self.to_text(_MOST_ROWS)
@@ -157,6 +160,9 @@ class Answer(Mapping[str, Marginal]):
             f"  {label_text(label):<{width}}  {value:.6g}" + (f" ± {errors[label]:.1g}" if label in errors else "")
             for label, value in found.items()
         ]
+        if name in self.interval:
+            bounds, width = self.interval[name].reindex(found.index, fill_value=0).to_numpy(), max(map(len, rows))
+            rows = [f"{row:<{width}}  ({a:.3g} to {b:.3g})" for row, (a, b) in zip(rows, bounds, strict=True)]
         return "\n".join([name, *rows])
 
     def _caption(self) -> str:
@@ -164,6 +170,8 @@ class Answer(Mapping[str, Marginal]):
         if self.error:
             worst = max(float(np.fmax.reduce(error.to_numpy(), axis=None, initial=0)) for error in self.error.values())
             words.append(f"The Monte Carlo error is at most {worst:.2g}.")
+        if any(isinstance(self[name], pd.Series) for name in self.interval):
+            words.append("The ranges hold 95% of the posterior.")
         if abs(self.log_evidence or 0) > 1e-11:
             words.append(f"The log probability of the evidence is {self.log_evidence:.6g}.")
         return " ".join(filter(None, words))
@@ -181,8 +189,16 @@ class Answer(Mapping[str, Marginal]):
             rows = zip(cells, found.to_numpy().tolist(), strict=True)
             return {", ".join(map(label_text, cell)): entries(found.columns, row) for cell, row in rows}
 
-        about = {"method": self.method, "exact": self.exact, "log_evidence": self.log_evidence, "note": self.note}
+        about: dict[str, Any] = {
+            "method": self.method,
+            "exact": self.exact,
+            "log_evidence": self.log_evidence,
+            "note": self.note,
+        }
         errors = {"error": {name: plain(error) for name, error in self.error.items()}} if self.error else {}
+        if self.interval:
+            tables = {n: each.stack(0) if each.columns.nlevels > 1 else each for n, each in self.interval.items()}
+            about["interval"] = {name: plain(table) for name, table in tables.items()}
         return {**about, "marginals": {name: plain(found) for name, found in self.items()}, **errors}
 
 
@@ -201,6 +217,9 @@ class Deferred(Mapping[str, Marginal]):
         if name not in self.names:
             raise KeyError(name)
         return self.compute(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)

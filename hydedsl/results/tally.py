@@ -10,6 +10,7 @@ import pandas as pd
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Node
 from hydedsl.results.answer import MOMENTS, MOST_STATES, Marginal, known_states, marginal, state_index
+from hydedsl.results.intervals import ByDraw
 from hydedsl.results.mixtures import summary, typical
 
 _FEW_STATES = 4
@@ -33,10 +34,11 @@ class Chances(NamedTuple):
 class Tally:
     """Sums are kept apart for each of some `batches` of draws, whose scatter gives the Monte Carlo error.
 
-    Only `with_quantiles` does a node that is not finite keep its trials.
+    Only `with_quantiles` does a node that is not finite keep its trials. Given the number of `draws`, one that is
+    finite keeps its chances `by_draw`.
     """
 
-    def __init__(self, node: Node, frame: Frame, batches: int, with_quantiles: bool) -> None:
+    def __init__(self, node: Node, frame: Frame, batches: int, with_quantiles: bool, draws: int = 0) -> None:
         self._node, self._frame = node, frame
         self._mass, self._first, self._second = np.zeros((3, batches, prod(frame.shape(node))))
         self._centre: np.ndarray | None = None
@@ -44,6 +46,7 @@ class Tally:
         self._counts: dict[float, np.ndarray] | None = None
         if (states := known_states(node, frame)) is not None or node.finite:
             self._counts = {state: np.zeros(self._mass.shape) for state in ([] if states is None else states.tolist())}
+        self._by_draw = ByDraw(node, frame, draws) if draws > 1 and self._counts is not None else None
 
     def add(self, progress: np.ndarray, weights: np.ndarray, outcome: Points | Chances) -> None:
         """`weights` are by trial and cell. `progress` rises from 0 towards 1 with the draw that a trial belongs to."""
@@ -57,6 +60,9 @@ class Tally:
                 weights[rows],
                 Points(*arrays) if isinstance(outcome, Points) else outcome._replace(tables=arrays),
             )
+        if self._by_draw and (states := self.states) is not None:
+            listed = outcome if isinstance(outcome, Chances) else (states, (outcome.values == each for each in states))
+            self._by_draw.add(progress, weights, *listed)
 
     def _add(self, batch: int, weights: np.ndarray, outcome: Points | Chances) -> None:
         if self._counts is not None and known_states(self._node, self._frame) is None:
@@ -145,6 +151,14 @@ class Tally:
             pulls = (sums - mass * sums.sum(axis=0) / mass.sum(axis=0)) / mass.sum(axis=0)
             error = np.sqrt((pulls**2).sum(axis=0) * len(sums) / np.float64(len(sums) - 1))
         return self._labelled(self.table().columns if self._counts else MOMENTS[:1], error)
+
+    @property
+    def has_interval(self) -> bool:
+        return bool(self._counts and self._by_draw and self._by_draw.is_kept)
+
+    def interval(self) -> pd.DataFrame:
+        assert self._by_draw and self.states is not None
+        return self._by_draw.interval(self.states)
 
     def _labelled(self, columns: pd.Index, table: np.ndarray) -> Marginal:
         return marginal(self._node, self._frame, columns, table.reshape((*self._frame.shape(self._node), -1)))

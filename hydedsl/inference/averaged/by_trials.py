@@ -19,6 +19,7 @@ _MOST_ENUMERATED, _MOST_DRAWN = 3 * 10**9, 2 * 10**8
 _FEWEST_TRIALS, _MOST_TRIALS = 2000, 2_000_000
 # Weights that are normalised within a draw are biased by about 1 over the number of trials that count.
 _ENOUGH_A_DRAW, _LEAST_A_DRAW, _FEWEST_A_DRAW = 100, 20, 256
+_DEEP_CELLS, _DEEP_DRAWS, _DEEP_TRIALS = 10**7, 400, 4000
 _PILOT_DRAWS = 16
 _MOST_WIDTH = 2**24
 
@@ -45,8 +46,18 @@ def _effort(trials: Trials, rng: np.random.Generator, least: int, is_whole: bool
 
 
 def tallied(trials: Trials, rng: np.random.Generator, is_detailed: bool) -> Run:
-    question, (which, repeats) = trials.question, _effort(trials, rng, _FEWEST_TRIALS)
-    used, own = len(which), by_node(trials.closed)
+    return _tallied(trials, *_effort(trials, rng, _FEWEST_TRIALS), rng, is_detailed)
+
+
+def in_depth(trials: Trials, rng: np.random.Generator) -> Run:
+    """With so many trials in each draw that its own chances are known."""
+    budget = _DEEP_CELLS // (trials.cells * trials.combinations)
+    repeats = 1 if trials.is_exact else int(np.clip(budget // _DEEP_DRAWS, _FEWEST_A_DRAW, _DEEP_TRIALS))
+    return _tallied(trials, spread(trials.question, max(FEWEST_DRAWS, budget // repeats)), repeats, rng, True)
+
+
+def _tallied(trials: Trials, which: np.ndarray, repeats: int, rng: np.random.Generator, is_detailed: bool) -> Run:
+    question, used, own = trials.question, len(which), by_node(trials.closed)
     tallies, record = tallies_for(question, used, repeats * trials.combinations, is_detailed), trials.record(used)
     pickers = {name: picker(trials.islands.of_node(name)) for name in tallies}
     for start, evaluator, weights in trials.run(which, repeats, rng, record):

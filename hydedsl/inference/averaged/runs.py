@@ -46,11 +46,12 @@ def target_sizes(question: Question) -> dict[str, int]:
 def tallies_for(
     question: Question, used: int, trials: int, is_detailed: bool, nodes: Mapping[str, Node] | None = None
 ) -> dict[str, Tally]:
-    """If `is_detailed`, they give quantiles and errors."""
+    """If `is_detailed`, they give quantiles, errors and intervals."""
     nodes, batches = nodes or question.network.nodes, min(used, BATCHES) if is_detailed else 1
     if is_detailed:
         sizes = {name: size for name, size in target_sizes(question).items() if not nodes[name].finite}
         require_room(
             3 * used * trials * sum(sizes.values()), sizes, "`predict` gives means and sds without keeping them"
         )
-    return {name: Tally(nodes[name], question.plan.frame, batches, is_detailed) for name in question.targets}
+    frame, draws = question.plan.frame, used * is_detailed
+    return {name: Tally(nodes[name], frame, batches, is_detailed, draws) for name in question.targets}
