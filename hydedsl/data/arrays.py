@@ -18,7 +18,8 @@ from hydedsl.data.rows import Sheet
 from hydedsl.data.table import Column, Items, Rows, Table, column_of, is_default, name_of, table_of
 from hydedsl.errors import DataError, did_you_mean, listing
 from hydedsl.evaluate.counting import run
-from hydedsl.network.network import Node
+from hydedsl.network.network import Node, Role
+from hydedsl.network.rewriting import CASES
 
 
 def is_xarray(value: object, kind: str) -> bool:
@@ -168,7 +169,9 @@ class Unpacker:
         if not node.axes:
             self._supply.entries.append(entry_of(self._needs, node, column, []))
             return
-        is_spread = not shape and (self._needs.any_node or value is None)
+        is_spread = not shape and (
+            self._needs.any_node or value is None or (free == [CASES] and node.role is Role.INPUT)
+        )
         if len(shape) != len(free) and not is_spread:
             raise _wrong_rank(node, column, shape, free)
         lengths = dict(zip(free, shape, strict=False))

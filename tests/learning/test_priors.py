@@ -38,7 +38,7 @@ def test_evidence_moves_each_draw_on_its_own(tables):
 
 
 def test_new_cases_are_simulated_from_the_posterior(tables):
-    drawn = PAIR.simulate(pd.DataFrame({"a": ["y", "x"]}), posterior=tables, seed=1).posterior_predictive["b"]
+    drawn = PAIR.simulate(ROWS[:2], posterior=tables, do={"a": ["y", "x"]}, seed=1).posterior_predictive["b"]
     assert drawn.mean(("chain", "draw")).to_numpy() == pytest.approx([4 / 7, 4 / 12], abs=0.03)
 
 
@@ -47,9 +47,9 @@ def test_a_chain_with_an_experts_prior():
     w[first] in {s, r} ~ [0.5, 0.5]
     w[t] ~ learn(w[t - 1], prior=if w[t - 1] == "s" then [0.9, 0.1] else [0.5, 0.5], worth=10)"""
     chain, data = hydedsl.parse(source), {"w": list("ssssrrrsss")}
-    answer = chain.forecast(data, 2, posterior=chain.sample(data, seed=1), seed=1)
-    assert answer["w"]["s"].iloc[0] == pytest.approx(14 / 16, abs=0.01)
-    assert answer.interval["w"]["s"].iloc[0].tolist() == pytest.approx(stats.beta(14, 2).interval(0.95), abs=0.02)
+    answer = chain.query("w", {"w": ["s", None]}, posterior=chain.sample(data, seed=1), seed=1)
+    assert answer["w"]["s"].iloc[1] == pytest.approx(14 / 16, abs=0.01)
+    assert answer.interval["w"]["s"].iloc[1].tolist() == pytest.approx(stats.beta(14, 2).interval(0.95), abs=0.02)
 
 
 def test_regressions_have_weak_priors_on_the_scale_of_the_data():
@@ -65,7 +65,7 @@ def test_regressions_have_weak_priors_on_the_scale_of_the_data():
     )
     chances = expit(a + b * stats.norm(mu, sd).ppf((np.arange(200) + 0.5) / 200)).mean(axis=1)
     interval = model.query("z", posterior=tree, seed=1).interval["z"]
-    assert interval.loc[True].tolist() == pytest.approx(np.quantile(chances, [0.025, 0.975]), abs=0.015)
+    assert interval.iloc[1].tolist() == pytest.approx(np.quantile(chances, [0.025, 0.975]), abs=0.015)
 
 
 def test_chains_agree_on_the_names_of_hidden_labels():
