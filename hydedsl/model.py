@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from hydedsl.data import Data
+    from hydedsl.decisions.calls import Decisions
+    from hydedsl.decisions.strategy import Strategy
     from hydedsl.inference.exact.export import FreeParameters
     from hydedsl.inference.queries import Queries
     from hydedsl.inference.temporal.calls import Temporal
@@ -101,6 +103,13 @@ class Model:
             from hydedsl.inference.temporal.calls import Temporal
 
             return Temporal(self._queries)
+
+    @cached_property
+    def _decisions(self) -> Decisions:
+        with _without_collections():
+            from hydedsl.decisions.calls import Decisions
+
+            return Decisions(self.network)
 
     @cached_property
     def _learns(self) -> list[Node]:
@@ -296,6 +305,48 @@ class Model:
     ) -> Tracker:
         """An online filter, whose `update` takes one step's data and gives its answer."""
         return self._temporal.tracker(targets, posterior, method, seed)
+
+    @_needs_numbers
+    def decide(
+        self,
+        evidence: Data | None = None,
+        *,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        draws: int | None = None,
+        seed: int | None = 0,
+    ) -> Strategy:
+        """The policy for each decision that gives the greatest expected utility, and that utility."""
+        return self._decisions.decide(evidence, posterior, method, draws, seed)
+
+    @_needs_numbers
+    def compare_policies(
+        self,
+        policies: Data | None = None,
+        evidence: Data | None = None,
+        *,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        draws: int | None = None,
+        seed: int | None = 0,
+    ) -> pd.DataFrame:
+        """The utility under each row of a table that has a column for each decision; by default, every combination."""
+        return self._decisions.compare_policies(policies, evidence, posterior, method, draws, seed)
+
+    @_needs_numbers
+    def value_of_information(
+        self,
+        node: Names,
+        decision: str,
+        evidence: Data | None = None,
+        *,
+        posterior: Posterior | None = None,
+        method: str = "auto",
+        draws: int | None = None,
+        seed: int | None = 0,
+    ) -> float:
+        """How much the best expected utility rises if the decision, and all later ones, also know the node."""
+        return self._decisions.value_of_information(node, decision, evidence, posterior, method, draws, seed)
 
     @_without_collections()
     def explain(self, data: Data | None = None) -> Explanation:

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from hydedsl.cli import fitting, models, queries, sampling, structure, temporal
+from hydedsl.cli import decisions, fitting, models, queries, sampling, structure, temporal
 from hydedsl.cli.options import INTERRUPTED
 from hydedsl.errors import HydeError
 
@@ -42,6 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hyde", description="Check, query, sample and learn Bayesian networks.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (models, sampling, fitting, structure, queries, temporal):
+    for group in (models, sampling, fitting, structure, queries, temporal, decisions):
         group.add_commands(commands)
     return parser

@@ -11,7 +11,7 @@ from hydedsl.errors import InferenceError
 from hydedsl.evaluate.chances import log_chances
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.faults import parameter_faults
-from hydedsl.evaluate.laws import Branch, Distribution, resolve
+from hydedsl.evaluate.laws import Branch, Distribution, certain_value, resolve
 from hydedsl.evaluate.order import components, in_order
 from hydedsl.evaluate.pieces import Piece, Site, by_node, cells_in
 from hydedsl.inference.exact.columns import MOST_TABULATED, Columns, Variables, grid
@@ -25,6 +25,7 @@ from hydedsl.results.answer import known_states
 
 _MOST_STATES = 100_000
 _MOST_SHARES = 30
+_MOST_UNSPLIT = 2**18  # Entries in the table of a term.
 _LEAST_SAFE_LOG = -700  # Below this, a ratio of likelihoods is about to underflow.
 
 
@@ -32,7 +33,7 @@ _LEAST_SAFE_LOG = -700  # Below this, a ratio of likelihoods is about to underfl
 class Tabulated:
     """`log_scale` has been taken out of the likelihoods. `gaussian` are the pieces that read or are continuous cells.
 
-    `drawn` names the hidden nodes that are random.
+    `drawn` names the hidden nodes that are random. `values` are the tables of the terms that were asked for.
     """
 
     known: Evaluator
@@ -41,6 +42,7 @@ class Tabulated:
     log_scale: float
     gaussian: list[Piece]
     drawn: frozenset[str]
+    values: list[Block]
 
     def graph(self) -> FactorGraph:
         sizes = np.zeros(self.variables.discrete, np.int64)
@@ -49,9 +51,12 @@ class Tabulated:
         return FactorGraph(sizes, pack(self.blocks))
 
 
-def tabulate(plan: Plan, unknown: Sequence[Piece], split: bool = True) -> Tabulated:
-    """`unknown` must hold all the pieces that they, or the plan's observed ones, read."""
-    return _Tabulator(plan, unknown, split).run()
+def tabulate(plan: Plan, unknown: Sequence[Piece], split: bool = True, terms: Sequence[Piece] = ()) -> Tabulated:
+    """`unknown` must hold all the pieces that they, the plan's observed ones or the `terms` read.
+
+    Terms are computed pieces that nothing reads. They get a table of their values, however many those are.
+    """
+    return _Tabulator(plan, unknown, split).run(terms)
 
 
 class _Tabulator:
@@ -66,7 +71,7 @@ class _Tabulator:
         self._log_scale = 0.0
         self._likelihoods: list[Block] = []  # Their tables are logarithms, with a peak of 0.
 
-    def run(self) -> Tabulated:
+    def run(self, terms: Sequence[Piece]) -> Tabulated:
         graph = nx.DiGraph()
         graph.add_nodes_from(self._pieces)
         graph.add_edges_from(
@@ -98,12 +103,13 @@ class _Tabulator:
             else:
                 self._add_likelihood(piece, columns)
         self._leave_logs()
+        values = list(map(self._values, terms))
         for piece in self._ready:
             self._add_distribution(piece)
         drawn = frozenset(
             p.node.name for p in self._ready if p.is_random and p.node.name not in self._plan.network.nodes
         )
-        tabulated = Tabulated(self._known, self._variables, self._blocks, self._log_scale, gaussian, drawn)
+        tabulated = Tabulated(self._known, self._variables, self._blocks, self._log_scale, gaussian, drawn, values)
         self._raise_doubts(tabulated)
         return tabulated
 
@@ -166,6 +172,16 @@ class _Tabulator:
         members = np.column_stack([columns.ids(columns.discrete), own])
         tables = np.exp(_by_cell(logs, site, (*map(len, columns.states), len(states))))
         self._blocks.append(self._defined(Block(members, tables, own), site, branches, 1 / max(1, len(states))))
+
+    def _values(self, term: Piece) -> Block:
+        if (columns := self._columns(term)).continuous:
+            name = columns.all[columns.continuous[0]].node
+            raise OutOfReach(f"`{name}` is continuous", name)
+        if columns.combinations > _MOST_UNSPLIT:
+            columns = self._columns(term := self._smaller(term))
+        site, branches, _ = self._tried(term, columns)
+        tables = _by_cell(certain_value(branches), site, tuple(map(len, columns.states)))
+        return Block(columns.ids(columns.discrete), tables)
 
     def _add_likelihood(self, piece: Piece, columns: Columns) -> None:
         site, branches, _ = self._tried(piece, columns)

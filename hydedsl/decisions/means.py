@@ -1,0 +1,86 @@
+"""Where the utilities are affine in a continuous node that nobody sees, its mean serves as well as the node."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+
+from hydedsl.decisions.problem import Problem
+from hydedsl.decisions.terms import value_of
+from hydedsl.evaluate.order import components
+from hydedsl.network.degree import degree
+from hydedsl.network.expressions import Apply, Constant, Expr, Ref, references
+from hydedsl.network.laws import Choice, Draw, Law, Point, leaves
+from hydedsl.network.network import Network, Node, Role, reachable
+
+_ONE, _TWO = Constant(1.0), Constant(2.0)
+_WITH_MEAN_MU = {"Normal", "Laplace", "Logistic", "Poisson", "NegativeBinomial", "Gamma", "Beta", "MvNormal"}
+
+
+def _of(function: str, *arguments: Expr) -> Expr:
+    return Apply(function, arguments)
+
+
+def _variance(sigma: Expr | None = None, **other: Expr) -> Expr:
+    if sigma is not None:
+        return _of("*", sigma, sigma)
+    return other.get("var") or _of("/", _ONE, other.get("tau") or _of("exp", other["log_tau"]))
+
+
+_MEANS: Mapping[str, Callable[..., Expr | None]] = {
+    "LogNormal": lambda mu, **scale: _of("exp", _of("+", mu, _of("/", _variance(**scale), _TWO))),
+    "HalfNormal": lambda **scale: _of("sqrt", _of("*", _variance(**scale), Constant(2 / np.pi))),
+    "StudentT": lambda nu, mu, **_: mu if isinstance(nu, Constant) and np.all(nu.value > 1) else None,
+    "Uniform": lambda lower, upper: _of("/", _of("+", lower, upper), _TWO),
+    "Triangular": lambda lower, c, upper: _of("/", _of("+", lower, c, upper), Constant(3.0)),
+    "Exponential": lambda lam: _of("/", _ONE, lam),
+    "Geometric": lambda p: _of("/", _ONE, p),
+    "Gamma": lambda alpha, beta: _of("/", alpha, beta),
+    "Beta": lambda alpha, beta: _of("/", alpha, _of("+", alpha, beta)),
+    "Weibull": lambda alpha, beta: _of("*", beta, _of("exp", _of("lgamma", _of("+", _ONE, _of("/", _ONE, alpha))))),
+}
+
+
+def with_means(problem: Problem) -> Problem:
+    """Every policy keeps its expected utility. Later nodes go first, which may free their parents."""
+    network, question = problem.network, problem.question
+    if all(node.finite or node.role is not Role.RANDOM for node in network.nodes.values()):
+        return problem
+    fixed = {*problem.listed, *problem.observations.values, *question.given}
+    graph, nodes = nx.DiGraph(question.plan.network.graph), dict(network.nodes)
+    for [name, *_], is_cycle in reversed(list(components(graph))):
+        if name not in fixed and name not in problem.utilities and not graph.out_degree(name):
+            graph.remove_node(name)
+        elif not is_cycle and (mean := _mean_node(nodes[name])):
+            later = reachable(graph, [name])
+            if fixed.isdisjoint(later) and all(_is_affine(nodes[each], later) for each in later - {name}):
+                nodes[name], read = mean, {ref.node for ref in references(mean)}
+                graph.remove_edges_from([(parent, name) for parent in graph.pred[name] if parent not in read])
+    return problem if nodes == network.nodes else replace(problem, network=Network(network.dimensions, nodes))
+
+
+def _is_affine(node: Node, names: Collection[str]) -> bool:
+    laws = [line.law for line in node.lines]
+    return all(isinstance(leaf, Point) for law in laws for leaf in leaves(law)) and all(
+        degree(value_of(law), lambda term: isinstance(term, Ref) and term.node in names) <= 1 for law in laws
+    )
+
+
+def _mean_node(node: Node) -> Node | None:
+    if node.role is not Role.RANDOM or node.finite:
+        return None
+    lines = [replace(line, law=law) for line in node.lines if (law := _mean_law(line.law))]
+    return replace(node, role=Role.DETERMINISTIC, lines=tuple(lines)) if len(lines) == len(node.lines) else None
+
+
+def _mean_law(law: Law) -> Law | None:
+    match law:
+        case Choice(_, branches):
+            means = tuple(filter(None, map(_mean_law, branches)))
+            return replace(law, branches=means) if len(means) == len(branches) else None
+        case Draw(family, parameters) if family in _WITH_MEAN_MU and "mu" in dict(parameters):
+            return Point(dict(parameters)["mu"], span=law.span)
+        case Draw(family, parameters) if family in _MEANS and (mean := _MEANS[family](**dict(parameters))):
+            return Point(mean, span=law.span)
+    return law if isinstance(law, Point) else None
