@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from hydedsl.data import Data
     from hydedsl.decisions.calls import Decisions
-    from hydedsl.decisions.strategy import Strategy
+    from hydedsl.decisions.strategy import Strategy, Worth
     from hydedsl.inference.exact.export import FreeParameters
     from hydedsl.inference.queries import Queries
     from hydedsl.inference.temporal.calls import Temporal
@@ -344,7 +344,7 @@ class Model:
         method: str = "auto",
         draws: int | None = None,
         seed: int | None = 0,
-    ) -> float:
+    ) -> Worth:
         """How much the best expected utility rises if the decision, and all later ones, also know the node."""
         return self._decisions.value_of_information(node, decision, evidence, posterior, method, draws, seed)
 

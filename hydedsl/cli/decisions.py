@@ -28,7 +28,7 @@ def add_commands(commands: Commands) -> None:
         "--information", nargs=2, metavar=("NODE", "DECISION"), help="give the value of knowing NODE at DECISION"
     )
     parser.add_argument("--method", choices=("auto", "exact", "simulation"), default="auto")
-    parser.add_argument("--draws", type=at_least(1), metavar="N", help="for a simulation")
+    parser.add_argument("--draws", type=at_least(100), metavar="N", help="for a simulation")
     add_posterior(parser)
     add_seed(parser)
     parser.set_defaults(seed=0)
@@ -47,7 +47,7 @@ def _decide(call: argparse.Namespace) -> None:
     elif call.information:
         node, decision = call.information
         value = model.value_of_information(node, decision, evidence, **options)
-        error = getattr(value, "standard_error", 0.0)
+        error = value.standard_error
         text = f"knowing {node} at {decision} is worth {value:.6g} " + (f"± {error:.2g}" if error else "(exact)")
         print(json.dumps({"value_of_information": value, "standard_error": error}, indent=2) if call.json else text)
     else:

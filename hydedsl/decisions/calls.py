@@ -1,76 +1,189 @@
 """What `Model`'s questions about decisions do: pose the problem, and hand it to an engine."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from math import isclose
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data
 from hydedsl.decisions.agenda import Affected
-from hydedsl.decisions.comparison import comparison_of, policies_in
+from hydedsl.decisions.comparison import Outcome, comparison_of, policies_in
 from hydedsl.decisions.diagram import Diagram, diagram_of, diagram_of_tables
-from hydedsl.decisions.exact import Solved, outcomes_of
+from hydedsl.decisions.exact import Solved, implied_choices, outcomes_of
 from hydedsl.decisions.means import with_means
-from hydedsl.decisions.problem import Problem, pose
-from hydedsl.decisions.strategy import Strategy
+from hydedsl.decisions.problem import Cell, Problem, pose
+from hydedsl.decisions.strategy import Strategy, Worth
 from hydedsl.decisions.tabling import policies_of
 from hydedsl.errors import InferenceError, listing
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.exact.splitting import with_gates_inlined
-from hydedsl.inference.options import check_method, node_names
+from hydedsl.inference.options import check_count, check_method, generator, node_names
 from hydedsl.inference.queries import Queries
-from hydedsl.network.network import Network
+from hydedsl.network.decisions import unknowable
+from hydedsl.network.network import Network, Role
 from hydedsl.network.tables import tables_of
+
+if TYPE_CHECKING:
+    from hydedsl.decisions.simulated.engine import Simulated
+
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 10**8
+
+
+@dataclass(frozen=True)
+class Options:
+    method: str
+    draws: int | None
+    seed: Any
+
+    def __post_init__(self) -> None:
+        check_method(self.method, ("auto", "exact", "simulation"), "decisions")
+        if self.draws is not None:
+            check_count("draws", self.draws, _FEWEST_DRAWS, _MOST_DRAWS)
+        generator(self.seed)
+
+    @cached_property
+    def key(self) -> int:
+        """All the luck of one call follows from it."""
+        return int(generator(self.seed).integers(2**63))
 
 
 class Decisions:
+    """It keeps what can be worked out once for a network."""
+
     def __init__(self, network: Network) -> None:
         self._tables = tables_of(network, with_decisions=True)
         self._network = network if self._tables else with_gates_inlined(network)
 
-    def decide(self, evidence: Data | None, posterior: Any, method: str, draws: int | None, seed: Any) -> Strategy:
-        problem, found = self._best(self._pose(evidence, posterior, method))
-        return Strategy(found.expected_utility, *policies_of(problem, found))
+    def decide(self, evidence: Data | None, posterior: Any, *choices: Any) -> Strategy:
+        options = Options(*choices)
+
+        def exactly(problem: Problem) -> Strategy:
+            found = self._solved(problem)
+            return Strategy(found.expected_utility, *policies_of(problem, found))
+
+        def by_draws(problem: Problem, note: str) -> Strategy:
+            found = _simulated(problem, options)
+            values = found.utilities(found.fresh_count())
+            policies = policies_of(problem, found)
+            return Strategy(float(values.mean()), *policies, found.standard_error(values), len(values), note)
+
+        return self._answered(self._pose(evidence, posterior), options, exactly, by_draws)
 
     def value_of_information(
-        self, node: Any, decision: Any, evidence: Data | None, posterior: Any, method: str, draws: int | None, seed: Any
-    ) -> float:
-        problem, before = self._best(self._pose(evidence, posterior, method))
-        names = (*self._network.nodes[decision].informed_by, *node_names(self._network, node, "node"))
-        return self._best(problem.knowing(decision, names))[1].expected_utility - before.expected_utility
+        self, node: Any, decision: Any, evidence: Data | None, posterior: Any, *choices: Any
+    ) -> Worth:
+        options, known = Options(*choices), self._known_with(node, decision)
 
-    def compare_policies(
-        self, policies: Any, evidence: Data | None, posterior: Any, method: str, draws: int | None, seed: Any
-    ) -> pd.DataFrame:
-        problem = self._pose(evidence, posterior, method).unseeing()
+        def exactly(problem: Problem) -> Worth:
+            after, before = (
+                self._solved(each).expected_utility for each in (problem.knowing(decision, known), problem)
+            )
+            return Worth(0.0 if isclose(after, before, rel_tol=1e-13) else after - before)
+
+        def by_draws(problem: Problem, _: str) -> Worth:
+            after = _simulated(problem.knowing(decision, known), options)
+            before = _simulated(problem, options, keeping=known)
+            count = after.fresh_count()
+            with np.errstate(invalid="ignore"):
+                gains = np.nan_to_num(after.utilities(count) - before.utilities(count), posinf=np.inf, neginf=-np.inf)
+            return Worth(float(gains.mean()), after.standard_error(gains))
+
+        return self._answered(self._pose(evidence, posterior), options, exactly, by_draws)
+
+    def compare_policies(self, policies: Any, evidence: Data | None, posterior: Any, *choices: Any) -> pd.DataFrame:
+        options, problem = Options(*choices), self._pose(evidence, posterior).unseeing()
         codes, labels = policies_in(problem, policies)
-        with _exactly(problem):
-            outcomes = outcomes_of(problem, self._diagram(problem), codes)
-        kept = [place for place, outcome in enumerate(outcomes) if outcome]
-        return comparison_of(labels[kept], list(filter(None, outcomes)))
 
-    def _pose(self, evidence: Data | None, posterior: Any, method: str) -> Problem:
-        check_method(method, ("auto", "exact"), "decisions")
+        def drawn(problem: Problem) -> list[Outcome]:
+            from hydedsl.decisions.simulated.engine import Simulation
+
+            return list(Simulation(problem, options.draws, options.key).outcomes(codes))
+
+        def exactly(problem: Problem) -> pd.DataFrame:
+            outcomes = outcomes_of(problem, self._diagram(problem), codes)
+            if not (possible := list(filter(None, outcomes))):
+                raise Impossible
+            if not all(len(outcome.totals) for outcome in possible):
+                # The utility has too many values to list, so its quantiles come from draws.
+                pairs = zip(possible, drawn(problem), strict=True)
+                possible = [own._replace(totals=other.totals, shares=other.shares) for own, other in pairs]
+            return comparison_of(labels[[outcome is not None for outcome in outcomes]], possible)
+
+        return self._answered(problem, options, exactly, lambda asked, _: comparison_of(labels, drawn(asked)), False)
+
+    def _pose(self, evidence: Data | None, posterior: Any) -> Problem:
+        if not any(node.role is Role.UTILITY for node in self._network.nodes.values()):
+            raise InferenceError(
+                "this model has no utility to maximise", hint="add a line such as `utility Profit = ...`"
+            )
         return pose(self._network, evidence, posterior)
 
+    def _known_with(self, node: Any, decision: Any) -> list[str]:
+        """What the decision would list."""
+        network, names = self._network, node_names(self._network, node, "node")
+        [own] = map(network.nodes.__getitem__, node_names(network, [decision], "decision"))
+        if own.role is not Role.DECISION:
+            decisions = listing(f"`{name}`" for name, each in network.nodes.items() if each.role is Role.DECISION)
+            hint = f"the node to be known comes first, and then the decision: {decisions or 'this model has none'}"
+            raise InferenceError(f"`{own.name}` is not a decision", own.span, hint)
+        for name in unknowable(network, own).intersection(names):
+            hint = "ask about its causes, or about a later decision"
+            raise InferenceError(
+                f"`{own.name}` cannot know `{name}`, which rests on it", network.nodes[name].span, hint
+            )
+        return [*own.informed_by, *names]
+
     def _diagram(self, problem: Problem) -> Diagram:
-        return diagram_of_tables(self._tables, problem.observations.values) if self._tables else diagram_of(problem)
+        if self._tables and not problem.fitted and problem.observations.values.keys().isdisjoint(problem.utilities):
+            return diagram_of_tables(self._tables, problem.observations.values)
+        return diagram_of(problem)
 
-    def _best(self, problem: Problem) -> tuple[Problem, Solved]:
-        with _exactly(problem):
-            return problem, Solved(problem, self._diagram(problem if self._tables else with_means(problem)))
+    def _solved(self, problem: Problem) -> Solved:
+        return Solved(problem, self._diagram(with_means(problem)))
+
+    def _answered[T](
+        self,
+        problem: Problem,
+        options: Options,
+        exactly: Callable[[Problem], T],
+        by_draws: Callable[[Problem, str], T],
+        may_imply: bool = True,
+    ) -> T:
+        """Exact if the method allows that and it can be had."""
+        try:
+            note = ""
+            if options.method != "simulation":
+                try:
+                    return exactly(problem)
+                except OutOfReach as reason:
+                    if options.method == "exact":
+                        raise refusal(reason, "an exact solution", "leave `method` out, to simulate") from None
+                    note = f"There is no exact solution within reach, because {reason}."
+            return by_draws(problem, note)
+        except Impossible:
+            Queries(problem.question.network).blame(problem.question)
+        except OutOfReach as reason:
+            raise refusal(reason, "a simulation", "decide fewer cells at once, or give `draws`") from None
+        except Affected as affected:
+            if may_imply and (implied := self._implied(problem, affected)):
+                return self._answered(problem.with_choices(implied), options, exactly, by_draws)
+            names = listing(f"`{problem.name_of(cell)}`" for cell in affected.cells)
+            hint = "give the choices that were made as evidence too"
+            raise InferenceError(f"the evidence rests on the open decision {names}", hint=hint) from None
+
+    def _implied(self, problem: Problem, affected: Affected) -> dict[Cell, int]:
+        try:
+            return implied_choices(self._diagram(problem), affected.cells)
+        except OutOfReach:
+            return {}
 
 
-@contextmanager
-def _exactly(problem: Problem) -> Iterator[None]:
-    try:
-        yield
-    except Impossible:
-        Queries(problem.question.network).blame(problem.question)
-    except OutOfReach as reason:
-        raise refusal(reason, "an exact solution", "`simulate` can try out choices with `do=`") from None
-    except Affected as affected:
-        names = listing(f"`{problem.name_of(cell)}`" for cell in affected.cells)
-        raise InferenceError(f"the evidence rests on {names}", hint="give the choices that were made, too") from None
+def _simulated(problem: Problem, options: Options, keeping: Collection[str] = ()) -> "Simulated":
+    from hydedsl.decisions.simulated.engine import Simulated
+
+    return Simulated(with_means(problem, keeping), options.draws, options.key)

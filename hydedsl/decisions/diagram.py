@@ -49,7 +49,8 @@ def diagram_of_tables(tables: Sequence[Table], given: Mapping[str, np.ndarray]) 
     found = {name: int(code) for name, code in given.items() if not np.isnan(code)}
     unknown = [table for table in tables if table.labels and table.name not in found]
     ids = {table.name: place for place, table in enumerate(unknown)}
-    chances, utilities = [], []
+    chances: list[Potential] = []
+    utilities: list[Potential] = []
     for table in tables:
         if table.role is Role.DECISION:
             continue

@@ -13,9 +13,8 @@ from hydedsl.decisions.functions import Step, looked_up, unfolded, worked_out
 from hydedsl.decisions.induction import solve
 from hydedsl.decisions.potentials import Potential, Scope, joint_scope
 from hydedsl.decisions.problem import Cell, Problem
-from hydedsl.decisions.rules import Chooser
+from hydedsl.decisions.rules import CANNOT_ARISE, Chooser
 from hydedsl.decisions.spread import spread_of
-from hydedsl.decisions.strategy import CANNOT_ARISE
 from hydedsl.decisions.support import possible_states
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.network.decisions import is_stepwise

@@ -51,7 +51,7 @@ class Functions:
 def unfolded(scope: Iterable[int], table_of: Callable[[int], Potential | None]) -> tuple[Scope, list[Step]]:
     """The variables without a table on which those of the scope rest, and the steps from them, parents first."""
     roots, steps, seen = [], [], set()
-    pending: list[tuple[int, Potential | None]] = [(variable, None) for variable in scope][::-1]
+    pending: list[tuple[int, Potential | None]] = [(variable, None) for variable in reversed(list(scope))]
     while pending:
         variable, ready = pending.pop()
         if ready:

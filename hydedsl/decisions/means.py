@@ -42,12 +42,13 @@ _MEANS: Mapping[str, Callable[..., Expr | None]] = {
 }
 
 
-def with_means(problem: Problem) -> Problem:
+def with_means(problem: Problem, keeping: Collection[str] = ()) -> Problem:
     """Every policy keeps its expected utility. Later nodes go first, which may free their parents."""
-    network, question = problem.network, problem.question
+    network = problem.network
     if all(node.finite or node.role is not Role.RANDOM for node in network.nodes.values()):
         return problem
-    fixed = {*problem.listed, *problem.observations.values, *question.given}
+    question = problem.question
+    fixed = {*keeping, *problem.listed, *problem.observations.values, *question.given}
     graph, nodes = nx.DiGraph(question.plan.network.graph), dict(network.nodes)
     for [name, *_], is_cycle in reversed(list(components(graph))):
         if name not in fixed and name not in problem.utilities and not graph.out_degree(name):

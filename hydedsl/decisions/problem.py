@@ -10,18 +10,21 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data, Observations, bind
+from hydedsl.errors import InferenceError
 from hydedsl.inference.question import Question
-from hydedsl.network.decisions import decisions_in_order, is_stepwise
-from hydedsl.network.expressions import Constant
+from hydedsl.network.decisions import at_random, decisions_in_order, is_stepwise
 from hydedsl.network.frame import Frame
-from hydedsl.network.laws import Draw
-from hydedsl.network.network import Line, Network, Node, Role
+from hydedsl.network.network import Network, Node, Role
 from hydedsl.results.answer import state_index
 
 
 class Cell(NamedTuple):
     node: str
     codes: tuple[int, ...] = ()
+
+    def in_each_draw(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """A view, of arrays whose first axis is the draws."""
+        return np.moveaxis(values[self.node], 0, -1)[self.codes]
 
 
 class Turn(NamedTuple):
@@ -116,13 +119,11 @@ class Problem:
     @cached_property
     def question(self) -> Question:
         """For the utilities and all that is known, where each open decision is drawn at random."""
-        nodes, lines = dict(self.network.nodes), dict(self.observations.lines)
+        lines = dict(self.observations.lines)
         for node in self.decisions:
-            anything = Line((None,) * len(node.axes), Draw("Categorical", (("logit_p", Constant(0.0)),)))
-            nodes[node.name] = replace(node, role=Role.RANDOM, lines=(anything,), informed_by=())
             is_open = self.frame.exists(node) & np.isnan(self.observations.values.get(node.name, np.nan))
             lines[node.name] = np.where(is_open, 0, -1)
-        network, targets = Network(self.network.dimensions, nodes), list(dict.fromkeys([*self.utilities, *self.listed]))
+        network, targets = at_random(self.network), list(dict.fromkeys([*self.utilities, *self.listed]))
         question = Question(network, replace(self.observations, lines=lines), targets, {})
         return replace(question, kept=self.fitted.kept, fixed=self.fitted.fixed) if self.fitted else question
 
@@ -147,6 +148,11 @@ class Problem:
             values[cell.node] = np.array(np.broadcast_to(values.get(cell.node, np.nan), shape))
             values[cell.node][cell.codes] = code
         return replace(self, observations=replace(self.observations, values=values))
+
+
+def undefined_utility(node: Node) -> InferenceError:
+    hint = "look for a logarithm or root of a negative number, 0 / 0, a missing input, or infinities that cancel"
+    return InferenceError(f"the utility `{node.name}` is undefined after some choices", node.span, hint)
 
 
 def pose(network: Network, evidence: Data | None, posterior: Any) -> Problem:

@@ -10,6 +10,8 @@ import pandas as pd
 from hydedsl.errors import DataError, did_you_mean, listing
 from hydedsl.network.labels import as_label, label_text
 
+MARKS = CANNOT_ARISE, NEVER_DRAWN = "(cannot arise)", "(never drawn)"
+
 type Chooser = Callable[[Sequence[np.ndarray]], np.ndarray]
 """The codes of the choices, from a code or number of each clue that is used. The arrays broadcast."""
 

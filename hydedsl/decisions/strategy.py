@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from hydedsl.decisions.rules import Choices, Rule
+from hydedsl.decisions.printing import cell_text, keys_of, policy_text
+from hydedsl.decisions.rules import MARKS, Rule
 from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.network.labels import label_text
 
-MARKS = CANNOT_ARISE, NEVER_DRAWN = "(cannot arise)", "(never drawn)"
 _MOST_ROWS = 60
 
 
@@ -61,11 +61,22 @@ class Strategy:
 
     def to_text(self, most_rows: int = _MOST_ROWS) -> str:
         how = "(exact)" if self.exact else f"± {self.standard_error:.2g} (from {self.draws:,} fresh draws)"
-        parts = [_text(name, policy, most_rows) for name, policy in self.policy.items()]
+        parts = [policy_text(name, policy, most_rows) for name, policy in self.policy.items()]
         return "\n\n".join(filter(None, [f"expected utility: {self.expected_utility:.6g} {how}", *parts, self.note]))
 
     def __repr__(self) -> str:
         return self.to_text()
+
+
+class Worth(float):
+    """The value of information, which is never below 0. It has a `standard_error` where it comes from draws."""
+
+    standard_error: float
+
+    def __new__(cls, value: float, standard_error: float = 0.0) -> "Worth":
+        worth = super().__new__(cls, max(value, 0.0))
+        worth.standard_error = standard_error
+        return worth
 
 
 def plain(value: Any) -> Any:
@@ -77,13 +88,9 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, int | str) else label_text(value)
 
 
-def _keys(table: pd.Series) -> list[tuple]:
-    return [key if isinstance(key, tuple) else (key,) for key in table.index.tolist()]
-
-
 def _records(policy: Any) -> Any:
     if isinstance(policy, dict):
-        return {_cell_text(key): _records(part) for key, part in policy.items()}
+        return {cell_text(key): _records(part) for key, part in policy.items()}
     if isinstance(policy, Rule):
         return {"rule": repr(policy), "uses": [clue.name for clue in policy.uses]}
     if not isinstance(policy, pd.Series):
@@ -91,44 +98,5 @@ def _records(policy: Any) -> Any:
     names = list(policy.index.names)
     return [
         {"known": dict(zip(names, map(plain, key), strict=True)), "choice": None if choice in MARKS else plain(choice)}
-        for key, choice in zip(_keys(policy), policy.tolist(), strict=True)
+        for key, choice in zip(keys_of(policy), policy.tolist(), strict=True)
     ]
-
-
-def _cell_text(key: Any) -> str:
-    return ", ".join(map(label_text, key if isinstance(key, tuple) else (key,)))
-
-
-def _text(name: str, policy: Any, most_rows: int) -> str:
-    if isinstance(policy, dict):
-        cells = list(policy)[: most_rows // 5]
-        parts = [_text(f"{name}[{_cell_text(key)}]", policy[key], most_rows // 3) for key in cells]
-        return "\n\n".join(parts) + f"\n\n... and {len(policy) - len(cells):,} more" * (len(policy) > len(cells))
-    if isinstance(policy, Choices):
-        policy = _without_what_cannot_matter(policy)
-    if not isinstance(policy, pd.Series):
-        return f"{name}: {policy!r}" if isinstance(policy, Rule) else f"{name}: {label_text(policy)}"
-    shown = policy.iloc[:most_rows]
-    rows = [(*map(str, policy.index.names), f"→ {name}")]
-    for key, choice in zip(_keys(shown), shown.tolist(), strict=True):
-        rows.append((*map(_situation, key), f"  {label_text(choice)}"))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines) + f"\n... and {len(policy) - len(shown):,} more rows" * (len(policy) > len(shown))
-
-
-def _without_what_cannot_matter(table: Choices) -> Any:
-    if not (rule := table._rule) or len(rule.uses) == len(table._levels):
-        return table
-    if not rule.uses:
-        return rule({})
-    short = pd.Series(table.array, table.index.droplevel([c.name for c in table._levels if c not in rule.uses]))
-    is_spare = short.isin(MARKS) & short.index.isin(short.index[~short.isin(MARKS)])
-    return short[~is_spare][lambda rest: ~rest.index.duplicated()]
-
-
-def _situation(label: Any) -> str:
-    if not isinstance(label, pd.Interval):
-        return label_text(label)
-    low, high = (f"{end:.12g}" if isfinite(end) else "" for end in (label.left, label.right))
-    return f"{low} to {high}" if low and high else f"above {low}" if low else f"up to {high}" if high else "any"

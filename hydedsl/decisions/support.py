@@ -34,7 +34,8 @@ def possible_states(diagram: Diagram, scopes: Sequence[Scope]) -> Iterator[np.nd
 
 def _constraints(diagram: Diagram, scopes: Sequence[Scope]) -> list[list[Potential]]:
     """The tables with zeros that each scope is the first to need: those of its ancestors, and of the evidence's."""
-    seen, arriving = set(), []
+    seen: set[int] = set()
+    arriving: list[list[Potential]] = []
     for scope in scopes:
         tables = [] if arriving else [table for table in diagram.likelihoods if not table.values.all()]
         pending = list(joint_scope(tables, scope))

@@ -59,7 +59,8 @@ class _Tabler:
         problem = self._problem
         rules = {cell: self._found.rule_for(turn) for turn, cell in enumerate(problem.open_cells)}
         common = {node.name: self._common_nodes(node.name, rules) for node in problem.decisions if node.axes}
-        sheets, known = [], []
+        sheets: list[_Sheet] = []
+        known: list[Cell] = []
         for cell, learned in problem.turns:
             known += learned
             if cell in rules:

@@ -11,11 +11,14 @@ import numpy as np
 
 from hydedsl import limits
 from hydedsl.errors import ModelError, did_you_mean, listing
+from hydedsl.formats.memory import without_remembered
 from hydedsl.formats.numbers import parse_numbers
 from hydedsl.formats.problems import Place, RowPlace, shown
+from hydedsl.network.decisions import unordered_pairs
 from hydedsl.network.distributions import PROBABILITY_SLACK
 from hydedsl.network.labels import Label, as_label
-from hydedsl.network.tables import Table
+from hydedsl.network.network import Role
+from hydedsl.network.tables import Table, decision_table, network_of
 
 _MOST_PARENTS = 31
 # A row this near to 1 is left alone, so that a network that is saved and loaded keeps every digit.
@@ -31,6 +34,7 @@ class Variable:
     place: Place
     true_name: str
     labels: tuple[Label, ...]
+    role: Role
 
     def code(self, state: str, place: Place) -> int:
         if state not in self.codes:
@@ -67,7 +71,13 @@ class Family:
 
     def fill(self, numbers: np.ndarray, place: Place | RowPlace, are_weights: bool = False) -> None:
         rows = np.ascontiguousarray(numbers).reshape(-1, self.width)
-        self.probabilities = distributions(rows, self.subject, place, are_weights).reshape(self.shape)
+        if self.child.role is not Role.UTILITY:
+            rows = distributions(rows, self.subject, place, are_weights)
+        elif not (is_finite := np.isfinite(rows)).all():
+            row = int(is_finite.argmin())
+            message = f"the utility of {self.subject(row)} is {rows[row, 0]:g}"
+            raise ModelError(message, place(row) if callable(place) else place, "it must be a finite number")
+        self.probabilities = rows.reshape(self.shape)
 
     def subject(self, row: int) -> str:
         codes = zip(self.parents, np.unravel_index(row, self.shape[:-1]), strict=True) if self.parents else ()
@@ -96,10 +106,14 @@ def distributions(
 
 
 class Assembly:
-    """Takes each node's declaration, and later its family, which the reader then fills."""
+    """Takes each node's declaration, and later its family, which the reader then fills unless it is a decision's.
+
+    `remembered` has what the file says under that name, by decision.
+    """
 
     def __init__(self, file: str) -> None:
         self._file = file
+        self.remembered: dict[str, str] = {}
         self._variables: dict[str, Variable] = {}
         self._families: dict[str, Family] = {}
         self._true_names: set[str] = set()
@@ -107,15 +121,23 @@ class Assembly:
         self._room = limits.CELLS
 
     def declare(
-        self, name: str, states: Sequence[str], place: Place, true_name: str = "", true_states: Sequence[str] = ()
+        self,
+        name: str,
+        states: Sequence[str],
+        place: Place,
+        true_name: str = "",
+        true_states: Sequence[str] = (),
+        role: Role = Role.RANDOM,
     ) -> None:
         """The true name and states are for a file whose identifiers only stand in for them."""
+        if role is Role.UTILITY:
+            states = true_states = ()  # Some tools give it a dummy.
         true_name, texts = true_name or name, tuple(true_states or states)
         if not name:
             raise ModelError("this node has no name", place)
         if name in self._variables or true_name in self._true_names:
             raise ModelError(f"the node {shown(true_name)} is declared twice", place)
-        if not states:
+        if not states and role is not Role.UTILITY:
             raise ModelError(f"{shown(name)} has no states", place)
         for spellings in (states, texts):
             if len(set(spellings)) < len(spellings):
@@ -123,7 +145,7 @@ class Assembly:
         if texts not in self._labels:
             self._labels[texts] = _labels(texts)
         codes = {state: code for code, state in enumerate(states)}
-        self._variables[name] = Variable(name, codes, place, true_name, self._labels[texts])
+        self._variables[name] = Variable(name, codes, place, true_name, self._labels[texts], role)
         self._true_names.add(true_name)
 
     def _variable(self, name: str, place: Place) -> Variable:
@@ -135,11 +157,18 @@ class Assembly:
     def family(self, name: str, parents: Sequence[str], place: Place) -> Family:
         """Refuses a table that is too large before anything is allocated for it."""
         child, given = self._variable(name, place), [self._variable(parent, place) for parent in parents]
+        if child.role is Role.DECISION and name in self._families and self._families[name].parents == given:
+            return self._families[name]  # aGrUM has written some twice.
         if name in self._families:
             raise ModelError(f"{shown(name)} has a second table", place)
         if len(set(parents)) < len(parents):
             raise ModelError(f"{shown(name)} has the parent {shown(repeated(parents))} twice", place)
-        shape = (*[len(parent.codes) for parent in given], len(child.codes))
+        if utility := next((parent for parent in given if parent.role is Role.UTILITY), None):
+            raise ModelError(f"the utility {shown(utility.name)} cannot be a parent of {shown(name)}", place)
+        if child.role is Role.DECISION:
+            self._families[name] = Family(child, given, (), place)
+            return self._families[name]
+        shape = (*[len(parent.codes) for parent in given], len(child.codes) or 1)
         self._room -= prod(shape[: _MOST_PARENTS + 1])
         if self._room < 0:
             message = f"the full table of {shown(name)} takes the network past the limit of {limits.CELLS:,} cells"
@@ -155,13 +184,23 @@ class Assembly:
         tables, places = [], {}
         for variable in self._variables.values():
             family = self._families.get(variable.name)
-            if family is None or family.probabilities is None:
-                raise ModelError(f"{shown(variable.name)} has no table of probabilities", variable.place)
-            parents = tuple([parent.true_name for parent in family.parents])
-            tables.append(Table(variable.true_name, variable.labels, parents, family.probabilities))
-            places[variable.true_name] = family.place
+            name, parents = variable.true_name, tuple([each.true_name for each in family.parents]) if family else ()
+            if variable.role is Role.DECISION:
+                tables.append(decision_table(name, variable.labels, parents))
+            elif family and family.probabilities is not None:
+                tables.append(Table(name, variable.labels, parents, family.probabilities, variable.role))
+            else:
+                numbers = "utilities" if variable.role is Role.UTILITY else "probabilities"
+                raise ModelError(f"{shown(variable.name)} has no table of {numbers}", variable.place)
+            places[name] = (family or variable).place
         _refuse_cycles(tables, places)
-        return tables
+        if sum(table.role is Role.DECISION for table in tables) < 2:
+            return tables
+        for first, second in unordered_pairs(network_of(tables)):
+            message = f"nothing says which of {shown(first.name)} and {shown(second.name)} is decided first"
+            raise ModelError(message, places[second.name], "add an arc from the earlier to the later")
+        counts = {self._variables[name].true_name: count for name, count in self.remembered.items()}
+        return without_remembered(tables, counts)
 
 
 def repeated(texts: Sequence[str]) -> str:

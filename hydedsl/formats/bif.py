@@ -12,6 +12,7 @@ from hydedsl.formats.numbers import parse_numbers, parse_rows, row_texts
 from hydedsl.formats.problems import RowPlace, shown, unsupported
 from hydedsl.formats.scanner import Scanner, pattern
 from hydedsl.formats.writing import held_states
+from hydedsl.network.network import Role
 from hydedsl.network.tables import Table
 
 _QUOTED = r'"[^"\n]*+"'
@@ -191,6 +192,9 @@ def _codes(family: Family, key: str, row: int, place_of: RowPlace) -> list[int]:
 
 
 def write(tables: Sequence[Table], file: str) -> Iterator[str]:
+    if table := next((table for table in tables if table.role is not Role.RANDOM), None):
+        message = f"BIF cannot hold the {table.role.value} {shown(table.name)}"
+        raise ModelError(message, file, "save it as .bifxml, .xdsl or .net, which can")
     states = held_states(tables, "BIF", file, _WRITABLE_NAME.fullmatch, _WRITABLE_STATE.fullmatch, least_states=2)
     yield "network unknown {\n}"
     for name, texts in states.items():

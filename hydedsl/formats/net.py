@@ -9,10 +9,12 @@ import numpy as np
 
 from hydedsl.errors import ModelError, Span
 from hydedsl.formats.assembly import Assembly, Family
+from hydedsl.formats.memory import REMEMBERED, remembered
 from hydedsl.formats.numbers import parse_rows, row_texts
 from hydedsl.formats.problems import shown, unsupported
 from hydedsl.formats.scanner import Scanner, pattern
 from hydedsl.formats.writing import held_states, positions, stand_ins
+from hydedsl.network.network import Role
 from hydedsl.network.tables import Table
 
 _QUOTED = r'"(?:[^"\\]++|\\[\s\S])*+"'
@@ -30,10 +32,10 @@ _ITEM = re.compile(rf'{_QUOTED}|[^\s(),"]+')
 _INNERMOST = re.compile(r"\(([^()]*+)\)")
 _ESCAPE = re.compile(r'\\(["\\nt])')
 
+_ROLES = {"node": Role.RANDOM, "decision": Role.DECISION, "utility": Role.UTILITY}
+_KINDS = {role: kind for kind, role in _ROLES.items()}
 _UNSUPPORTED = {
     "continuous": "a continuous node",
-    "decision": "a decision node",
-    "utility": "a utility node",
     "function": "a function node",
     "class": "a class of an object-oriented network",
     "instance": "an instance of a class",
@@ -41,7 +43,7 @@ _UNSUPPORTED = {
 }
 # Hugin's labels and descriptions of states are only for display, unless this attribute says that they are the names.
 _TRUE_NAMES = "hydedsl_true_names"
-_KEYWORDS = "|".join([*_UNSUPPORTED, "net|node|potential|discrete|data|experience|label|position|states|subtype"])
+_KEYWORDS = "|".join([*_ROLES, *_UNSUPPORTED, "net|potential|discrete|data|experience|label|position|states|subtype"])
 _IDENTIFIER = re.compile(rf"(?!(?:{_KEYWORDS})\Z)[A-Za-z_]\w*", re.ASCII)
 
 
@@ -71,9 +73,9 @@ def read(content: bytes, file: str) -> list[Table]:
             raise unsupported(_UNSUPPORTED[kind], scanner.place(keyword))
         if kind == "net":
             has_true_names = _TRUE_NAMES in _attributes(scanner)
-        elif kind == "node":
+        elif kind in _ROLES:
             name = scanner.take(_NAME, "the node's name")
-            _declare(name[1], _attributes(scanner), scanner.place(name), has_true_names, assembly)
+            _declare(name[1], _ROLES[kind], _attributes(scanner), scanner.place(name), has_true_names, assembly)
         else:
             heading = scanner.take(_FAMILY, "`( node | parents )`")
             if len(heading[1].split()) != 1:
@@ -107,14 +109,18 @@ def _items(attributes: _Attributes, name: str) -> list[str]:
     return attributes[name].items if name in attributes else []
 
 
-def _declare(name: str, attributes: _Attributes, place: Span, has_true_names: bool, assembly: Assembly) -> None:
+def _declare(
+    name: str, role: Role, attributes: _Attributes, place: Span, has_true_names: bool, assembly: Assembly
+) -> None:
     states = _items(attributes, "states")
     if not any(states):
         states = _unnamed_states(attributes, len(states))
     true_name = "".join(_items(attributes, "label")) if has_true_names else ""
     if has_true_names:
         states = ["".join(_items(attributes, f"HR_State_{at}")) or state for at, state in enumerate(states)]
-    assembly.declare(name, states, place, true_name)
+    assembly.declare(name, states, place, true_name, role=role)
+    if role is Role.DECISION and REMEMBERED in attributes:
+        assembly.remembered[name] = "".join(_items(attributes, REMEMBERED))
 
 
 def _unnamed_states(attributes: _Attributes, count: int) -> list[str]:
@@ -130,12 +136,14 @@ def _unnamed_states(attributes: _Attributes, count: int) -> list[str]:
 
 
 def _fill(family: Family, attributes: _Attributes) -> None:
-    """Hugin takes each row as weights, and a table without data as all ones."""
+    """Hugin takes each row as weights, and a table without data as all ones, or for a utility as zeros."""
+    if family.child.role is Role.DECISION:
+        return  # Any numbers are a policy that was found earlier.
     if _items(attributes, "model_data"):
         hint = "have Hugin generate the table, and remove the expression"
         raise unsupported("a table given by an expression", attributes["model_data"].place, hint)
     if "data" not in attributes:
-        family.fill(np.ones(family.shape), family.place, are_weights=True)
+        family.fill(np.full(family.shape, float(family.child.role is Role.RANDOM)), family.place, are_weights=True)
         return
     data = attributes["data"]
     groups = list(_INNERMOST.finditer(data.text))
@@ -163,17 +171,26 @@ def write(tables: Sequence[Table], file: str) -> Iterator[str]:
         yield f'    {_TRUE_NAMES} = "in labels and state descriptions";'
     yield "}"
     top = max((y for _, y in places.values()), default=0) + 20  # Hugin's y rises.
-    for name, texts in states.items():
+    unlisted = remembered(tables)
+    for table in tables:
+        name, texts = table.name, states[table.name]
         written = stand_ins(texts, str.isascii)  # aGrUM drops any other letter of a state.
         x, y = places[name]
-        yield f'\nnode {names[name]}\n{{\n    label = "{name}";\n    position = ({x} {top - y});'
-        yield "    states = (" + " ".join(f'"{written[text]}"' for text in texts) + ");"
+        yield f'\n{_KINDS[table.role]} {names[name]}\n{{\n    label = "{name}";\n    position = ({x} {top - y});'
+        if texts:
+            yield "    states = (" + " ".join(f'"{written[text]}"' for text in texts) + ");"
         yield from (f'    HR_State_{at} = "{text}";' for at, text in enumerate(texts) if written[text] != text)
+        if unlisted.get(name):
+            yield f'    {REMEMBERED} = "{len(unlisted[name])}";'
         yield "}"
     for table in tables:
-        given = "".join(f" {names[parent]}" for parent in table.parents)
+        given = "".join(f" {names[parent]}" for parent in (*table.parents, *unlisted.get(table.name, ())))
         yield f"\npotential ({names[table.name]}{' |' if given else ''}{given})\n{{"
-        yield f"    data = {_nested(table.probabilities)};\n}}"
+        if table.role is not Role.DECISION:
+            # A utility's innermost brackets run over its last parent.
+            numbers = table.probabilities[..., 0] if table.role is Role.UTILITY else table.probabilities
+            yield f"    data = {_nested(np.atleast_1d(numbers))};"
+        yield "}"
 
 
 def _holds(text: str) -> bool:

@@ -18,4 +18,6 @@ def shown(text: str) -> str:
 
 
 def unsupported(what: str, place: Place, hint: str | None = None) -> ModelError:
-    return ModelError(f"{what} cannot be read", place, hint or "only discrete chance nodes are supported")
+    return ModelError(
+        f"{what} cannot be read", place, hint or "only discrete chance nodes, decisions and utilities are supported"
+    )

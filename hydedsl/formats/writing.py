@@ -6,10 +6,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from hydedsl.errors import ModelError
 from hydedsl.formats.assembly import repeated
 from hydedsl.formats.problems import shown
 from hydedsl.network.labels import label_text
+from hydedsl.network.network import Role
 from hydedsl.network.tables import Table
 
 type Holds = Callable[[str], object]
@@ -31,6 +34,10 @@ def held_states(
 ) -> dict[str, list[str]]:
     """Each node's states as text, or an error at the first thing that this `kind` of file cannot hold."""
     states = {table.name: [label_text(label) for label in table.labels] for table in tables}
+    for table in tables:
+        if table.role is Role.UTILITY and not np.isfinite(table.probabilities).all():
+            message = f"{kind} cannot hold the utility {shown(table.name)}, which is not always a finite number"
+            raise ModelError(message, file, "save it as .hyde")
     for name, texts in states.items():
         if not holds_name(name):
             raise ModelError(f"{kind} cannot hold the name {shown(name)}", file, _other_format(states))
@@ -38,7 +45,7 @@ def held_states(
             if not holds_state(text):
                 message = f"{kind} cannot hold the label {shown(text)} of {shown(name)}"
                 raise ModelError(message, file, _other_format(states))
-        if len(texts) < least_states:
+        if 0 < len(texts) < least_states:
             raise ModelError(f"{kind} cannot hold {shown(name)}, which has one label", file, _other_format(states))
         if len(set(texts)) < len(texts):
             message = f"two labels of {shown(name)} would both be written as {shown(repeated(texts))}"

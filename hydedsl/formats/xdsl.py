@@ -1,7 +1,8 @@
 """GeNIe's and SMILE's XDSL."""
 
+import graphlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hydedsl.formats.elements import DECLARATION, Element, escaped, parse_xml
 from hydedsl.formats.numbers import parse_numbers, row_texts
 from hydedsl.formats.problems import shown, unsupported
 from hydedsl.formats.writing import held_states, positions, stand_ins, xdsl_holds
+from hydedsl.network.network import Role
 from hydedsl.network.tables import Table
 
 # Display names and states' labels are the true names only in a file that says this application wrote it.
@@ -37,18 +39,42 @@ def tables_of(root: Element) -> list[Table]:
     views = [view for extensions in root.all("extensions") for view in extensions.all("genie")]
     application = views[0].attributes.get("app", "") if views else ""
     true_names = _display_names(views[0]) if application == _APPLICATION else {}
+    weights, nodes = _weights(nodes), [node for node in nodes if node.tag != "mau"]
     for node in nodes:
         if node.tag not in _FILLERS:
             raise unsupported(f"a node of type {shown(node.tag)}", node.place)
         name, states = node.attribute("id"), node.all("state")
         ids = [state.attribute("id") for state in states]
         labels = [state.attributes.get("label", state.attribute("id")) for state in states if name in true_names]
-        assembly.declare(name, ids, node.place, true_names.get(name, ""), labels)
+        assembly.declare(name, ids, node.place, true_names.get(name, ""), labels, _ROLES.get(node.tag, Role.RANDOM))
     for node in nodes:
         listed = node.optional("parents")
         parents = _slowest_first(listed, application) if listed else []
-        _FILLERS[node.tag](node, assembly.family(node.attribute("id"), parents, (listed or node).place))
+        _FILLERS[node.tag](node, family := assembly.family(node.attribute("id"), parents, (listed or node).place))
+        if family.probabilities is not None and family.name in weights:
+            family.fill(family.probabilities * weights[family.name], node.place)
     return assembly.tables()
+
+
+def _weights(nodes: Sequence[Element]) -> dict[str, float]:
+    """A `mau` node is a weighted sum of utilities, or of such sums. This is how much each counts in all."""
+    sums = {node.attribute("id"): node for node in nodes if node.tag == "mau"}
+    utilities = {node.attribute("id") for node in nodes if node.tag == "utility"} | sums.keys()
+    parts = {name: node.only("parents").text.split() for name, node in sums.items()}
+    for name, node in sums.items():
+        if not (node.optional("weights") and utilities.issuperset(parts[name])):
+            raise unsupported(f"{shown(name)}, which is no weighted sum of utilities,", node.place, "give it weights")
+    try:
+        order = list(graphlib.TopologicalSorter(parts).static_order())
+    except graphlib.CycleError as error:
+        raise ModelError(f"{shown(error.args[1][0])} is a part of itself", sums[error.args[1][0]].place) from None
+    weights: dict[str, float] = {}
+    for name in filter(sums.__contains__, reversed(order)):
+        written = sums[name].only("weights")
+        shares = parse_numbers(written.text, len(parts[name]), name, written.place) if parts[name] else ()
+        for part, share in zip(parts[name], shares, strict=True):
+            weights[part] = weights.get(part, 0.0) + weights.get(name, 1.0) * float(share)
+    return weights
 
 
 def _display_names(view: Element) -> dict[str, str]:
@@ -67,7 +93,7 @@ def _slowest_first(listed: Element, application: str) -> list[str]:
 
 
 def _fill_table(node: Element, family: Family) -> None:
-    written = node.only("probabilities")
+    written = node.only("utilities" if node.tag == "utility" else "probabilities")
     family.fill(family.numbers(written.text, written.place), written.place)
 
 
@@ -118,7 +144,15 @@ def _stronger(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return one * (other + later(other)) + later(one) * other
 
 
-_FILLERS = {"cpt": _fill_table, "deterministic": _fill_deterministic, "noisymax": _fill_noisy_max}
+_FILLERS: dict[str, Callable[[Element, Family], None]] = {
+    "cpt": _fill_table,
+    "deterministic": _fill_deterministic,
+    "noisymax": _fill_noisy_max,
+    "utility": _fill_table,
+    "decision": lambda *_: None,
+}
+_ROLES = {"cpt": Role.RANDOM, "decision": Role.DECISION, "utility": Role.UTILITY}
+_TAGS = {role: tag for tag, role in _ROLES.items()}
 
 
 def write(tables: Sequence[Table], file: str) -> Iterator[str]:
@@ -126,14 +160,17 @@ def write(tables: Sequence[Table], file: str) -> Iterator[str]:
     names, places = stand_ins(list(states), _IDENTIFIER.fullmatch), positions(tables)
     yield f'{DECLARATION}\n<smile version="1.0" id="Network" numsamples="10000">\n  <nodes>'
     for table in _parents_first(tables, places):
-        yield f'    <cpt id="{names[table.name]}">'
+        yield f'    <{_TAGS[table.role]} id="{names[table.name]}">'
         ids = stand_ins(states[table.name], _IDENTIFIER.fullmatch)
         for text in states[table.name]:
             label = "" if ids[text] == text else f' label="{escaped(text)}"'
             yield f'      <state id="{ids[text]}"{label} />'
         if table.parents:
             yield f"      <parents>{' '.join(names[parent] for parent in table.parents)}</parents>"
-        yield f"      <probabilities>{' '.join(row_texts(table.probabilities))}</probabilities>\n    </cpt>"
+        if table.role is not Role.DECISION:
+            tag = "utilities" if table.role is Role.UTILITY else "probabilities"
+            yield f"      <{tag}>{' '.join(row_texts(table.probabilities))}</{tag}>"
+        yield f"    </{_TAGS[table.role]}>"
     yield f'  </nodes>\n  <extensions>\n    <genie version="1.0" app="{_APPLICATION}" name="Network">'
     for name, (x, y) in places.items():
         yield f'      <node id="{names[name]}">\n        <name>{escaped(name)}</name>\n        {_LOOKS}'

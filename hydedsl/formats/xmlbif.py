@@ -6,10 +6,15 @@ from hydedsl.errors import ModelError
 from hydedsl.formats import xdsl
 from hydedsl.formats.assembly import Assembly
 from hydedsl.formats.elements import DECLARATION, Element, escaped, parse_xml
+from hydedsl.formats.memory import REMEMBERED, remembered
 from hydedsl.formats.numbers import row_texts
 from hydedsl.formats.problems import shown, unsupported
 from hydedsl.formats.writing import held_states, xmlbif_holds
+from hydedsl.network.network import Role
 from hydedsl.network.tables import Table
+
+_TYPES = {Role.RANDOM: "nature", Role.DECISION: "decision", Role.UTILITY: "utility"}
+_ROLES = {kind: role for role, kind in _TYPES.items()} | dict.fromkeys(("chance", "discrete"), Role.RANDOM)
 
 
 def read(content: bytes, file: str) -> list[Table]:
@@ -22,14 +27,19 @@ def read(content: bytes, file: str) -> list[Table]:
     _require_known(network, ("name", "property", "variable", "definition"))
     for variable in network.all("variable"):
         kind = variable.attributes.get("type", "nature").lower()
-        if kind not in ("nature", "chance", "discrete"):
+        if kind not in _ROLES:
             raise unsupported(f"a node of type {shown(kind)}", variable.place)
-        assembly.declare(variable.only("name").text.strip(), _texts(variable, "outcome"), variable.place)
+        name = variable.only("name").text.strip()
+        assembly.declare(name, _texts(variable, "outcome"), variable.place, role=_ROLES[kind])
     for definition in network.all("definition"):
         _require_known(definition, ("for", "given", "table", "property"))
         family = assembly.family(definition.only("for").text.strip(), _texts(definition, "given"), definition.place)
-        table = definition.only("table")
-        family.fill(family.numbers(table.text, table.place), table.place)
+        if family.child.role is Role.DECISION:
+            for key, _, count in (text.partition(" = ") for text in _texts(definition, "property")):
+                assembly.remembered |= {family.name: count} if key == REMEMBERED else {}
+        else:
+            table = definition.only("table")
+            family.fill(family.numbers(table.text, table.place), table.place)
     return assembly.tables()
 
 
@@ -46,12 +56,19 @@ def _require_known(element: Element, tags: Sequence[str]) -> None:
 def write(tables: Sequence[Table], file: str) -> Iterator[str]:
     states = held_states(tables, "XMLBIF", file, xmlbif_holds, xmlbif_holds)
     yield f'{DECLARATION}\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>'
-    for name, texts in states.items():
-        yield f'<VARIABLE TYPE="nature">\n  <NAME>{escaped(name)}</NAME>'
-        yield from (f"  <OUTCOME>{escaped(text)}</OUTCOME>" for text in texts)
-        yield "</VARIABLE>"
     for table in tables:
+        yield f'<VARIABLE TYPE="{_TYPES[table.role]}">\n  <NAME>{escaped(table.name)}</NAME>'
+        # aGrUM wants a state for a utility too.
+        yield from (f"  <OUTCOME>{escaped(text)}</OUTCOME>" for text in states[table.name] or ["0"])
+        yield "</VARIABLE>"
+    unlisted = remembered(tables)
+    for table in tables:
+        more = unlisted.get(table.name, ())
         yield f"<DEFINITION>\n  <FOR>{escaped(table.name)}</FOR>"
-        yield from (f"  <GIVEN>{escaped(parent)}</GIVEN>" for parent in table.parents)
-        yield "  <TABLE>" + "\n    ".join(row_texts(table.probabilities)) + "</TABLE>\n</DEFINITION>"
+        yield from (f"  <GIVEN>{escaped(parent)}</GIVEN>" for parent in (*table.parents, *more))
+        if more:
+            yield f"  <PROPERTY>{REMEMBERED} = {len(more)}</PROPERTY>"
+        if table.role is not Role.DECISION:
+            yield "  <TABLE>" + "\n    ".join(row_texts(table.probabilities)) + "</TABLE>"
+        yield "</DEFINITION>"
     yield "</NETWORK>\n</BIF>"

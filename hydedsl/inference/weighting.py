@@ -53,7 +53,7 @@ def obstacle_to_weighting(question: Question) -> InferenceError | None:
     return None
 
 
-def _weighted_draws(question: Question, count: int, rng: np.random.Generator) -> Iterator[tuple[Evaluator, np.ndarray]]:
+def weighted_draws(question: Question, count: int, rng: np.random.Generator) -> Iterator[tuple[Evaluator, np.ndarray]]:
     """Batch after batch, with the logarithms of their weights."""
     plan, score = question.plan, Scorer()
     pieces = with_whole_vectors(plan, question.unknown)
@@ -66,19 +66,19 @@ def _weighted_draws(question: Question, count: int, rng: np.random.Generator) ->
         yield evaluator, logs
 
 
-def _batch_and_budget(question: Question) -> tuple[int, int]:
+def batch_and_budget(question: Question) -> tuple[int, int]:
     cells = sum(piece.mask.size for piece in (*question.unknown, *question.plan.observed)) or 1
     return min(DRAWS, max(1, _NUMBERS_AT_ONCE // cells)), min(_MOST_DRAWS, max(DRAWS, _MOST_NUMBERS // cells))
 
 
 def by_weighting(question: Question, rng: np.random.Generator, note: str, insist: bool) -> Answer:
     """Draws until the answer is good, or the budget is spent. Unless it must `insist`, it gives up on a collapse."""
-    plan, (batch, budget) = question.plan, _batch_and_budget(question)
+    plan, (batch, budget) = question.plan, batch_and_budget(question)
     shapes = {name: plan.frame.shape(plan.network.nodes[name]) for name in question.targets}
     sizes = {name: prod(shape) for name, shape in shapes.items()}
     require_room(4 * budget * sum(sizes.values()), sizes, "ask for fewer targets")
     parts, logs, effective = [], np.zeros(0), 0.0
-    for evaluator, weights in _weighted_draws(question, batch, rng):
+    for evaluator, weights in weighted_draws(question, batch, rng):
         parts.append({name: np.broadcast_to(evaluator.values[name], (batch, *shape)) for name, shape in shapes.items()})
         logs = np.concatenate([logs, weights])
         effective = np.exp(2 * logsumexp(logs) - logsumexp(2 * logs)) if logs.max() > -np.inf else 0.0
@@ -123,7 +123,7 @@ def by_mcmc(question: Question, rng: np.random.Generator, note: str) -> Answer:
 def seems_impossible(question: Question, rng: np.random.Generator) -> bool:
     """Whether no draw agrees with the evidence, and no chain can start either."""
     if not obstacle_to_weighting(question):
-        _, logs = next(_weighted_draws(question, _batch_and_budget(question)[0], rng))
+        _, logs = next(weighted_draws(question, batch_and_budget(question)[0], rng))
         if logs.max() > -np.inf:
             return False
     try:

@@ -9,6 +9,7 @@ from hydedsl.errors import ModelError
 from hydedsl.language import syntax as s
 from hydedsl.language.printer import name_text
 from hydedsl.network.labels import Label, label_text
+from hydedsl.network.network import Role
 from hydedsl.network.tables import Table
 
 _NOT_IN_A_NAME = re.compile("[`\n\r\0]")
@@ -23,13 +24,21 @@ def program_of(tables: Sequence[Table], name: str) -> s.Program:
     number = cache(_number)  # Large tables repeat a few numbers.
     items: list[s.Item] = []
     for table in tables:
-        rows = table.probabilities.reshape(-1, len(table.labels)).tolist()
-        vectors = [s.Vector(tuple(map(number, row))) for row in rows]
-        value: s.Expression = vectors[0]
+        node, parents = s.Name(table.name), tuple(map(s.Name, table.parents))
+        labels = s.LabelList(literals[table.name])
+        if table.role is Role.DECISION:
+            items.append(s.NodeStatement(node, labels=labels, opener="decision", informed_by=parents))
+            continue
+        rows, is_utility = table.probabilities.reshape(-1, len(table.labels) or 1).tolist(), table.role is Role.UTILITY
+        entries = [_signed(*row) if is_utility else s.Vector(tuple(map(number, row))) for row in rows]
+        value: s.Expression = entries[0]
         if table.parents:
             patterns = product(*(literals[parent] for parent in table.parents))
-            value = s.Match(tuple(map(s.Name, table.parents)), tuple(map(s.Row, patterns, vectors)))
-        statement = s.NodeStatement(s.Name(table.name), labels=s.LabelList(literals[table.name]), sign="~", value=value)
+            value = s.Match(parents, tuple(map(s.Row, patterns, entries)))
+        if is_utility:
+            statement = s.NodeStatement(node, opener="utility", sign="=", value=value)
+        else:
+            statement = s.NodeStatement(node, labels=labels, sign="~", value=value)
         items += [s.Blank(), statement, s.Blank()] if table.parents else [statement]
     return s.Program(s.without_spare_blanks(items), name)
 
@@ -50,6 +59,10 @@ def label_literal(label: Label) -> s.Literal:
     if isinstance(label, int | float):
         return s.Number(text)
     return s.Name(text) if name_text(text) == text != s.WILDCARD.name else s.Text(text)
+
+
+def _signed(amount: float) -> s.Expression:
+    return s.Unary("-", _number(amount)) if amount < 0 else _number(amount)
 
 
 def _number(probability: float) -> s.Number:

@@ -1,11 +1,14 @@
 """The order of a network's decisions, and what they cannot know."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import networkx as nx
 
-from hydedsl.network.network import Network, Node, Role, reachable
+from hydedsl.network.expressions import Constant
+from hydedsl.network.laws import Draw
+from hydedsl.network.network import Line, Network, Node, Role, reachable
 
 
 def is_stepwise(network: Network, node: Node) -> bool:
@@ -38,6 +41,15 @@ def unknowable(network: Network, decision: Node) -> set[str]:
         return later
     timeless = [name for name in later if not is_stepwise(network, network.nodes[name])]
     return reachable(_within_a_step(network), [decision.name]) | reachable(network.graph, timeless)
+
+
+def at_random(network: Network) -> Network:
+    """With each decision drawn blindly, so that the engines for chances can lay out what its choices lead to."""
+    nodes = dict(network.nodes)
+    for node in (node for node in network.nodes.values() if node.role is Role.DECISION):
+        anything = Line((None,) * len(node.axes), Draw("Categorical", (("logit_p", Constant(0.0)),)))
+        nodes[node.name] = replace(node, role=Role.RANDOM, lines=(anything,), informed_by=())
+    return Network(network.dimensions, nodes)
 
 
 def _within_a_step(network: Network) -> nx.DiGraph:

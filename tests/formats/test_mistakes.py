@@ -40,7 +40,7 @@ EDITS = {
         ("0.95;\n}", "0.95;", 25, "expected `}`, but the file ends"),
     ],
     "lawn.bifxml": [
-        ('TYPE="nature"><', 'TYPE="decision"><', 9, "type `decision` cannot be read"),
+        ('TYPE="nature"><', 'TYPE="fuzzy"><', 9, "type `fuzzy` cannot be read"),
         ("0.8 0.2", "0,8 0,2", 12, "`0,8` is not a number"),
         ("0.8 0.2", "8 2", 12, "sum to 10,"),
         ("<FOR>Hose</FOR>", "", 13, "needs the element `for`"),
@@ -54,7 +54,7 @@ EDITS = {
     ],
     "lawn.xdsl": [
         ("</nodes>", '<equation id="E" /></nodes>', 14, "type `equation` cannot be read"),
-        ("</nodes>", '<utility id="U" /></nodes>', 14, "type `utility` cannot be read"),
+        ("</nodes>", '<utility id="U" /></nodes>', 14, "needs the element `utilities`"),
         ("</nodes>", '</nodes><dynamic numslices="3" />', 14, "a dynamic network cannot be read"),
         ('cpt id="Hose"', 'cpt id="Hose" dynamic="plate"', 5, "a dynamic network cannot be read"),
         ('app="GeNIe"', 'app="aGrUM 99.0"', 11, "XDSL from `aGrUM 99.0` cannot be read"),
@@ -68,7 +68,7 @@ EDITS = {
     ],
     "lawn.net": [
         ("discrete node", "continuous node", 3, "a continuous node cannot be read"),
-        ("discrete node", "decision", 3, "a decision node cannot be read"),
+        ("discrete node", "function", 3, "a function node cannot be read"),
         ("net {", "class Lawn {", 1, "object-oriented network cannot be read"),
         ("model_data = ()", "model_data = (Binomial (2, 0.5))", 6, "given by an expression cannot be read"),
         ("(Hose |)", "(Hose Rain)", 6, "must be for one node"),

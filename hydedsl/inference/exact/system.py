@@ -50,10 +50,10 @@ class System:
         return {name: int(ids[name]) for name in self.variables.states if not ids[name].ndim and "\n" not in name}
 
 
-def system_for(question: Question, split: bool = True) -> System:
+def system_for(question: Question) -> System:
     """With the question's evidence built in."""
     plan = question.plan
-    tabulated = tabulate(plan, question.unknown, split)
+    tabulated = tabulate(plan, question.unknown)
     # The blank entries of a vector have a law of their own that only marks them: the vector's row covers them.
     pieces = [p for p in tabulated.gaussian if not _is_flat(p.law) or any(_is_flat(line.law) for line in p.node.lines)]
     rows = [rows_of(tabulated.known, tabulated.variables, piece) for piece in pieces]
@@ -79,6 +79,6 @@ def system_of_tables(network: Network, tables: Sequence[Table]) -> System:
     return System(known, Variables(ids, states, len(tables)), graph)
 
 
-def whole_system(network: Network, split: bool = True) -> System:
+def whole_system(network: Network) -> System:
     """With no evidence, for all nodes."""
-    return system_for(Question(network, bind(network, None), list(network.nodes), {}), split)
+    return system_for(Question(network, bind(network, None), list(network.nodes), {}))
