@@ -13,12 +13,12 @@ import numpy as np
 from hydedsl.learning.structure.cases import Cases
 from hydedsl.learning.structure.families import Family, SoftmaxFamily, fit_family
 from hydedsl.learning.structure.graphs import Graph, Rules, ancestors_of, members, set_of
+from hydedsl.learning.structure.optimising import by_orders
 from hydedsl.learning.structure.options import Options
-from hydedsl.learning.structure.orders import OrderSearch
 from hydedsl.learning.structure.scores import Likelihood
-from hydedsl.learning.structure.ticks import Tick
+from hydedsl.learning.structure.ticks import Tick, silent
 
-_ROUNDS, _SWEEPS = 6, 4
+_ROUNDS, _RESTARTS, _SWEEPS = 6, 1, 4
 _MOST_COPIES, _ROWS_WANTED = 10, 40_000
 _SPARSE = 0.3
 
@@ -31,12 +31,7 @@ def filled_in(cases: Cases, rng: np.random.Generator, tick: Tick) -> Cases:
     )
     for done in range(_ROUNDS):
         tick(done / _ROUNDS, "filling in blanks")
-        scores = Options().scores(filling.cases)
-        search = OrderSearch(scores, rules, rng)
-        search.start_from(graph)
-        for _ in range(cases.width // 2):
-            search.shake()
-        graph = search.graph
+        graph = by_orders(Options().scores(filling.cases), rules, graph, _RESTARTS, rng, silent)
         widened = filling.widened(graph, rules)
         for sweep in range(_SWEEPS):
             filling.redraw(

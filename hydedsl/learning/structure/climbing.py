@@ -1,14 +1,16 @@
 """Hill climbing: add, drop or reverse one arc at a time, with a tabu list and restarts."""
 
+import math
 from collections import deque
 
 import numpy as np
 
-from hydedsl.learning.structure.graphs import Graph, Rules, flags, members, parents_first
+from hydedsl.learning.structure.graphs import Graph, Rules, ancestors_of, arcs_of, flags, members, parents_first
+from hydedsl.learning.structure.merging import merged
 from hydedsl.learning.structure.scores import TOLERANCE, Scores
 
 _TABU_STEPS = 20
-_MOVES_IN_A_RESTART = 8
+_SHARE_OF_NODES, _SHARE_OF_ARCS, _CHANCE_OF_TURNING = 0.15, 0.25, 0.7
 
 type _Move = tuple[bool, int, int]
 """Whether it reverses an arc, rather than add or drop it; the child; the parent."""
@@ -19,13 +21,13 @@ class Climber:
         self._scores, self._rules, self._width = scores, rules, len(rules.required)
         self._known: dict[tuple[int, int], np.ndarray] = {}
 
-    def climb(self, start: Graph, patience: int = _TABU_STEPS) -> Graph:
-        """The best graph met before `patience` steps in a row find none better. They may not undo recent steps."""
+    def climb(self, start: Graph) -> Graph:
+        """The best graph met before a number of steps in a row find none better. They may not undo recent steps."""
         graph, best = list(start), list(start)
         gains = np.array([self._gains(child, parents) for child, parents in enumerate(graph)])
         recent: deque[tuple[int, int]] = deque(maxlen=_TABU_STEPS)
         behind, idle = 0.0, 0
-        while idle <= patience:
+        while idle <= _TABU_STEPS:
             moves = self._moves(graph, gains)
             for a, b in recent:
                 for either in (moves[:, a, b], moves[:, b, a]):
@@ -39,19 +41,28 @@ class Climber:
             best, behind, idle = (list(graph), 0.0, 0) if behind < -TOLERANCE else (best, behind, idle + 1)
         return best
 
-    def restarted(self, start: Graph, rng: np.random.Generator) -> Graph:
-        """The better of a graph, and where a climb leads after some of its arcs are dropped or reversed at random."""
-        graph = list(start)
-        for _ in range(_MOVES_IN_A_RESTART):
-            gains = np.array([self._gains(child, parents) for child, parents in enumerate(graph)])
-            choices = np.argwhere(np.isfinite(self._moves(graph, gains)) & flags(graph, self._width))
-            if not len(choices):
-                break
-            reverses, child, parent = choices[rng.integers(len(choices))].tolist()
-            if np.isfinite(self._gain(graph, move := (bool(reverses), child, parent))):
-                _apply(graph, move)
-        graph = self.climb(graph)
-        return graph if self._scores.total(graph) > self._scores.total(start) + TOLERANCE else start
+    def restarted(self, graph: Graph, rng: np.random.Generator) -> Graph:
+        """The best of a graph, and of where a climb leads after a shake."""
+        return merged(graph, self.climb(self.shaken(graph, rng)), self._scores)
+
+    def shaken(self, graph: Graph, rng: np.random.Generator) -> Graph:
+        """With some arcs reversed or dropped: either all those of a few nodes, or a few here and there."""
+        graph, arcs = list(graph), arcs_of(graph)
+        if rng.random() < 0.5:
+            nodes = set(rng.permutation(self._width)[: math.ceil(_SHARE_OF_NODES * self._width)].tolist())
+            arcs = [arc for arc in arcs if not nodes.isdisjoint(arc)]
+        else:
+            arcs = [arcs[at] for at in rng.permutation(len(arcs))[: math.ceil(_SHARE_OF_ARCS * len(arcs))]]
+        rules, is_usable = self._rules, lambda node, parents: self._scores.of(node, parents) > -math.inf
+        for parent, child in arcs:
+            if rules.required[child] >> parent & 1 or not is_usable(child, graph[child] ^ 1 << parent):
+                continue
+            graph[child] ^= 1 << parent
+            has_room = graph[parent].bit_count() < rules.most_parents and rules.allows(child, parent)
+            can_turn = has_room and not ancestors_of(graph, child) >> parent & 1
+            if can_turn and rng.random() < _CHANCE_OF_TURNING and is_usable(parent, graph[parent] | 1 << child):
+                graph[parent] |= 1 << child
+        return graph
 
     def _gains(self, child: int, parents: int) -> np.ndarray:
         """For each node, what adding it to the parents or dropping it would gain."""

@@ -7,40 +7,23 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hydedsl.learning.structure.graphs import Graph, Rules, arcs_of, members, parents_first, set_of
+from hydedsl.learning.structure.graphs import Graph, Rules, members, parents_first, set_of
 from hydedsl.learning.structure.parents import Choice, Chooser
 from hydedsl.learning.structure.scores import TOLERANCE, Scores
-from hydedsl.learning.structure.ticks import Tick
-
-_MOST_TURNED = 3
-_SHAKES_A_NODE = 1
-
-
-def search_orders(scores: Scores, rules: Rules, restarts: int, rng: np.random.Generator, tick: Tick) -> Graph:
-    search, best, width = OrderSearch(scores, rules, rng), rules.required, len(rules.required)
-    shakes = max(20, _SHAKES_A_NODE * width)
-    for start in range(restarts + 1):
-        search.start_from(rules.required)
-        for shake in range(shakes):
-            tick((start + shake / shakes) / (restarts + 1), "searching orders")
-            search.shake()
-        if scores.total(search.graph) > scores.total(best) + TOLERANCE:
-            best = search.graph
-    return best
 
 
 class OrderSearch:
     def __init__(self, scores: Scores, rules: Rules, rng: np.random.Generator) -> None:
-        self._scores, self._rules, self._rng = scores, rules, rng
+        self._rules, self._rng = rules, rng
         self._choosers = [Chooser(child, scores, rules) for child in range(len(rules.required))]
         self._order: list[int] = []
         self._choices: list[Choice] = []
 
     @property
-    def graph(self) -> Graph:
+    def _graph(self) -> Graph:
         return [choice.parents for choice in self._choices]
 
-    def start_from(self, graph: Graph) -> None:
+    def settled(self, graph: Graph) -> Graph:
         """Takes an order that fits the graph, and improves it until no one node has a better place."""
         for chooser, parents in zip(self._choosers, graph, strict=True):
             chooser.remember(parents)
@@ -50,26 +33,7 @@ class OrderSearch:
             earlier |= 1 << node
         self._choices = [choices[node] for node in range(len(graph))]
         self._settle(self._rng.permutation(len(graph)).tolist())
-
-    def shake(self) -> bool:
-        """Turns a few neighbouring arcs by force and settles again. Keeps the result unless it is worse."""
-        order, choices, before = list(self._order), list(self._choices), self.graph
-        if not (arcs := arcs_of(before)):
-            return False
-        centre = arcs[self._rng.integers(len(arcs))]
-        near = [arc for arc in arcs if arc[0] in centre or arc[1] in centre]
-        forced = []
-        for at in self._rng.permutation(len(near))[: self._rng.integers(1, _MOST_TURNED + 1)]:
-            node, past = near[at][:: self._rng.choice((1, -1))]
-            here, there = self._order.index(node), self._order.index(past)
-            _, changes = self._slide(node, 1 if there > here else -1, abs(there - here))
-            self._move(node, 1 if there > here else -1, changes)
-            forced.append(node)
-        self._settle([node for node in self._unsettled(before) if node not in forced] + forced)
-        gain = sum(new.score - old.score for new, old in zip(self._choices, choices, strict=True))
-        if gain < -TOLERANCE:
-            self._order, self._choices = order, choices
-        return gain > TOLERANCE
+        return self._graph
 
     def _unsettled(self, before: Graph) -> list[int]:
         """The nodes of the families that have changed."""
@@ -85,17 +49,17 @@ class OrderSearch:
             node = next(iter(pending))
             best, way, steps = TOLERANCE, 0, []
             for step in (-1, 1):
-                gains, changes = self._slide(node, step, len(self._order))
+                gains, changes = self._slide(node, step)
                 for distance, gain in gains:
                     if gain > best:
                         best, way, steps = gain + TOLERANCE, step, changes[:distance]
             if way:
-                before = self.graph
+                before = self._graph
                 self._move(node, way, steps)
                 pending |= dict.fromkeys(self._unsettled(before))
             del pending[node]
 
-    def _slide(self, node: int, step: int, most: int) -> tuple[list[tuple[int, float]], list[tuple[Choice, Choice]]]:
+    def _slide(self, node: int, step: int) -> tuple[list[tuple[int, float]], list[tuple[Choice, Choice]]]:
         """What would come of moving a node past its neighbours in the order, one after another.
 
         Gives the distances at which the score changes, with the gain so far; and at each step both nodes' choices.
@@ -104,7 +68,7 @@ class OrderSearch:
         place, mine, bit = order.index(node), choices[node], 1 << node
         earlier, is_forward = set_of(order[:place]), step > 0
         gains, changes, gain = [], [], 0.0
-        for other in (order[place + 1 :] if is_forward else order[:place][::-1])[:most]:
+        for other in order[place + 1 :] if is_forward else order[:place][::-1]:
             theirs, other_bit = choices[other], 1 << other
             if required[other] & bit or required[node] & other_bit:
                 break

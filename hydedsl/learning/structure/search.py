@@ -6,16 +6,15 @@ import numpy as np
 
 from hydedsl.learning.structure.blanks import filled_in
 from hydedsl.learning.structure.cases import Cases
-from hydedsl.learning.structure.climbing import Climber
 from hydedsl.learning.structure.directions import in_standard_form
 from hydedsl.learning.structure.graphs import Graph, Rules
+from hydedsl.learning.structure.optimising import by_climbing, by_orders
 from hydedsl.learning.structure.options import Options
-from hydedsl.learning.structure.orders import search_orders
 from hydedsl.learning.structure.scores import TOLERANCE, Scores
 from hydedsl.learning.structure.ticks import Tick, silent, within
 from hydedsl.learning.structure.trees import best_tree
 
-_RESTARTS = {"auto": 4, "hill-climbing": 10}
+_OPTIMISERS = {"auto": (by_orders, 12), "hill-climbing": (by_climbing, 10)}  # And their restarts.
 _SHARE_FOR_BLANKS = 0.6
 
 
@@ -50,15 +49,9 @@ class Search:
                 from hydedsl.learning.structure.pc import pc_stable
 
                 return pc_stable(Tests(scores.cases), rules, options.alpha, tick)
-        restarts = _RESTARTS[options.method] if options.restarts is None else options.restarts
-        climber = Climber(scores, rules)
-        if options.method == "auto":
-            graph = search_orders(scores, rules, restarts, rng, tick)
-            graph = climber.climb(graph)
-        else:
-            graph = climber.climb(rules.required)
-            for done in range(restarts):
-                tick((done + 1) / (restarts + 1), "climbing")
-                graph = climber.restarted(graph, rng)
+        optimise, restarts = _OPTIMISERS[options.method]
+        graph = optimise(
+            scores, rules, rules.required, restarts if options.restarts is None else options.restarts, rng, tick
+        )
         standard = in_standard_form(graph, rules)
         return standard if scores.total(standard) > scores.total(graph) - TOLERANCE else graph
