@@ -13,7 +13,7 @@ import numpy as np
 from hydedsl.learning.structure.cases import Cases
 from hydedsl.learning.structure.families import Family, SoftmaxFamily, fit_family
 from hydedsl.learning.structure.graphs import Graph, Rules, ancestors_of, members, set_of
-from hydedsl.learning.structure.optimising import by_orders
+from hydedsl.learning.structure.optimising import Optimiser
 from hydedsl.learning.structure.options import Options
 from hydedsl.learning.structure.scores import Likelihood
 from hydedsl.learning.structure.ticks import Tick, silent
@@ -31,7 +31,7 @@ def filled_in(cases: Cases, rng: np.random.Generator, tick: Tick) -> Cases:
     )
     for done in range(_ROUNDS):
         tick(done / _ROUNDS, "filling in blanks")
-        graph = by_orders(Options().scores(filling.cases), rules, graph, _RESTARTS, rng, silent)
+        graph = Optimiser(Options().scores(filling.cases), rules, rng, silent).by_orders(graph, _RESTARTS)
         widened = filling.widened(graph, rules)
         for sweep in range(_SWEEPS):
             filling.redraw(

@@ -42,15 +42,23 @@ def arcs_of(graph: Graph) -> list[Arc]:
     return [(parent, child) for child, parents in enumerate(graph) for parent in members(parents)]
 
 
+def transposed(graph: Graph) -> Graph:
+    """Each node's children."""
+    children = [0] * len(graph)
+    for parent, child in arcs_of(graph):
+        children[parent] |= 1 << child
+    return children
+
+
 def flags(sets: Sequence[int], width: int) -> np.ndarray:
     """A row of booleans for each set."""
     packed = np.frombuffer(b"".join(nodes.to_bytes(width // 8 + 1, "little") for nodes in sets), np.uint8)
     return np.unpackbits(packed.reshape(len(sets), -1), axis=1, count=width, bitorder="little").view(bool)
 
 
-def parents_first(graph: Graph, preferred: Iterable[int] | None = None) -> list[int]:
+def parents_first(graph: Graph, preferred: Iterable[int] | None = None, among: int = -1) -> list[int]:
     """The nodes of an acyclic graph in the preferred order, except that each is preceded by its ancestors."""
-    order, placed = [], 0
+    order, placed = [], ~among
     pending = list(range(len(graph)) if preferred is None else preferred)[::-1]
     while pending:
         node = pending[-1]

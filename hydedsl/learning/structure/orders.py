@@ -7,15 +7,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hydedsl.learning.structure.graphs import Graph, Rules, members, parents_first, set_of
+from hydedsl.learning.structure.candidates import Candidates
+from hydedsl.learning.structure.graphs import Graph, members, parents_first, set_of
 from hydedsl.learning.structure.parents import Choice, Chooser
-from hydedsl.learning.structure.scores import TOLERANCE, Scores
+from hydedsl.learning.structure.scores import TOLERANCE
 
 
 class OrderSearch:
-    def __init__(self, scores: Scores, rules: Rules, rng: np.random.Generator) -> None:
-        self._rules, self._rng = rules, rng
-        self._choosers = [Chooser(child, scores, rules) for child in range(len(rules.required))]
+    def __init__(self, candidates: Candidates, rng: np.random.Generator) -> None:
+        self._rules, self._rng = candidates.rules, rng
+        self._choosers = [Chooser(child, candidates) for child in range(len(self._rules.required))]
         self._order: list[int] = []
         self._choices: list[Choice] = []
 

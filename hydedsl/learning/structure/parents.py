@@ -3,10 +3,9 @@
 from bisect import insort
 from typing import NamedTuple
 
-import numpy as np
-
-from hydedsl.learning.structure.graphs import Rules, members
-from hydedsl.learning.structure.scores import TOLERANCE, Scores
+from hydedsl.learning.structure.candidates import Candidates
+from hydedsl.learning.structure.graphs import members
+from hydedsl.learning.structure.scores import TOLERANCE
 
 
 class Choice(NamedTuple):
@@ -21,9 +20,9 @@ class Choice(NamedTuple):
 class Chooser:
     """Adds the best parent while one helps, then drops those that no longer do; and remembers what that led to."""
 
-    def __init__(self, child: int, scores: Scores, rules: Rules) -> None:
-        self._child, self._scores, self._rules = child, scores, rules
-        self._helpers: dict[int, list[int]] = {}
+    def __init__(self, child: int, candidates: Candidates) -> None:
+        self._child, self._scores, self._rules = child, candidates.scores, candidates.rules
+        self._candidates = candidates
         self._seen: set[int] = set()
         self._best_first: list[tuple[float, int]] = []
 
@@ -51,20 +50,13 @@ class Chooser:
         child, score_of = self._child, self._scores.of
         parents, missed = self._rules.required[child], 0
         while True:
-            for helper in self._helpers_of(parents):
-                if not earlier & helper:
+            for other, gain in self._candidates.of(child, parents).items():
+                if gain <= 0:
+                    return parents, missed
+                if not earlier & (helper := 1 << other):
                     missed |= helper
                 elif score_of(child, parents | helper) > score_of(child, parents) + TOLERANCE:
                     parents |= helper
                     break
             else:
                 return parents, missed
-
-    def _helpers_of(self, parents: int) -> list[int]:
-        """The nodes that promise to improve on these parents, the best first, each as a set."""
-        if parents not in self._helpers:
-            others = self._rules.candidates(self._child, parents)
-            gains = self._scores.gains(self._child, parents, others)
-            best = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
-            self._helpers[parents] = [1 << other for other in others[best].tolist()]
-        return self._helpers[parents]

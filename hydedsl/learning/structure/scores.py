@@ -34,6 +34,10 @@ class Scores:
             known[parents] = float(self._score(child, parents))
         return known[parents]
 
+    def change(self, child: int, parents: int, other: int) -> float:
+        """What it gains to add another node to the parents, or to drop it."""
+        return round(self.of(child, parents ^ 1 << other) - self.of(child, parents), 5)
+
     def total(self, graph: Graph) -> float:
         return sum(self.of(child, parents) for child, parents in enumerate(graph))
 
