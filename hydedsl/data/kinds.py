@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from hydedsl.data.labels import BLANK, Coded, labels_among, labels_in
+from hydedsl.data.labels import BLANK, Coded, labels_among, labels_in, plain_words
 from hydedsl.data.numbers import TRUTHS, numbers_in, parse_numbers
 from hydedsl.data.table import Column, first_true, name_of
 from hydedsl.errors import DataError, listing
@@ -22,6 +22,8 @@ def labels_or_numbers(column: Column) -> Coded | np.ndarray:
     if column.categories is not None:
         return labels_among(column, label_array([as_label(name_of(each)) for each in column.categories]), column.name)
     cells = column.cells
+    if isinstance(cells, pd.Series) and (words := plain_words(cells)) is not None:
+        return _one_spelling_each(column, words)
     if isinstance(cells, pd.Series) and parse_numbers(column, cells) is None:
         return _one_spelling_each(column, _unmixed(column, labels_in(column)))
     if not isinstance(cells, pd.Series) and cells.dtype.kind in "bM":

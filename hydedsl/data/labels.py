@@ -1,6 +1,7 @@
 """Cells to labels: each column's distinct labels, and the code of each of its cells."""
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ BLANK = -1
 
 _EXACT_IN_FLOAT = 2.0**53
 _MOST_SUGGESTED = 1000
+_HEAD, _MOST_WORDS = 50, 1000
+_WORD = re.compile(r"(?!.*[0-9]{4})[A-Za-z]([ -~]*[!-~])?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,8 @@ def labels_in(column: Column, *, is_time: bool = False) -> Coded:
     cells = column.cells
     if not isinstance(cells, pd.Series):
         return _coded_numbers(cells)
+    if (words := plain_words(cells)) is not None:
+        return words
     numbers = parse_numbers(column, cells)
     if numbers is not None and not (abs(numbers) >= _EXACT_IN_FLOAT).any():
         return _coded_numbers(numbers)
@@ -50,6 +55,23 @@ def labels_in(column: Column, *, is_time: bool = False) -> Coded:
     positions = np.full(len(text), BLANK)
     positions[given] = distinct.codes
     return Coded(distinct.labels, spellings.onto(positions))
+
+
+def plain_words(cells: pd.Series) -> Coded | None:
+    """The quick way, for the usual column of a few words that need no tidying, and spell no number or date."""
+    head = {cell for cell in cells.array[:_HEAD].tolist() if isinstance(cell, str)}.difference(MISSING_WORDS)
+    if not head or not all(map(_WORD.fullmatch, head)) or len((spellings := _spellings(cells)).labels) > _MOST_WORDS:
+        return None
+    words = spellings.labels.tolist()
+    given = sorted(set(words).difference(MISSING_WORDS))
+    if not all(map(_WORD.fullmatch, given)):
+        return None
+    if all(word.lower() in ("true", "false") for word in given):
+        distinct = _coded_numbers(np.array([word.lower() == "true" for word in given], np.int64))
+    else:
+        distinct = Coded(np.array(given, object), np.arange(len(given)))
+    codes = dict(zip(given, distinct.codes.tolist(), strict=True))
+    return Coded(distinct.labels, spellings.onto(np.array([codes.get(word, BLANK) for word in words])))
 
 
 def labels_among(column: Column, known: np.ndarray, owner: str) -> Coded:

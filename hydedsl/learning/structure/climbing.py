@@ -55,24 +55,30 @@ class _Walk:
 
     def _move(self, node: int, other: int) -> None:
         graph, is_reversal = self.graph, self.graph[other] >> node & 1
-        stale = 1 << node | 1 << other
+        touched = 1 << node | 1 << other | graph[node] | graph[other] * is_reversal
         for child, parent in [(other, node)] * is_reversal + [(node, other)]:
             graph[child] ^= 1 << parent
             self._children[parent] ^= 1 << child
-        stale |= ancestors_of(graph, node) | ancestors_of(graph, other)
         self._recent.append((node, other))
         for a, b in [(node, other), *([self._recent.popleft()] if len(self._recent) > _TABU_STEPS else ())]:
             self._tabu[a] ^= 1 << b
             self._tabu[b] ^= 1 << a
-            stale |= 1 << a | 1 << b
-        self._review(parents_first(self._children, members(stale), among=stale))
+            touched |= 1 << a | 1 << b
+        stale = touched | ancestors_of(graph, other) | ancestors_of(graph, node) * is_reversal
+        self._review(parents_first(self._children, members(stale), among=stale), touched)
 
-    def _review(self, children_first: list[int]) -> None:
+    def _review(self, children_first: list[int], touched: int = -1) -> None:
+        """Any but the `touched` need it only if something has changed below them."""
+        changed = 0
         for node in children_first:
+            if not (touched >> node & 1 or self._children[node] & changed):
+                continue
             further = 0
             for child in members(self._children[node]):
                 further |= self._below[child]
-            self._below[node] = further | self._children[node]
+            if (below := further | self._children[node]) != self._below[node]:
+                self._below[node] = below
+                changed |= 1 << node
             self._gains[node], self._others[node] = self._best_move(node, further)
 
     def _best_move(self, node: int, further: int) -> tuple[float, int]:

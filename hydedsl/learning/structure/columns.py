@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from hydedsl.data.kinds import MOST_WHOLE_LABELS, labels_or_numbers
 from hydedsl.data.labels import Coded, labels_in
 from hydedsl.data.needs import Needs
 from hydedsl.data.suspects import refuse_footers, refuse_summed_row
-from hydedsl.data.table import Column, Table, printable, table_of
+from hydedsl.data.table import Column, Rows, Table, cells_of, printable, table_of
 from hydedsl.errors import DataError
 from hydedsl.learning.structure.cases import Cases, cases_of
 from hydedsl.network.labels import Label, as_label
@@ -47,19 +48,34 @@ class Variables:
 
 
 def columns_in(data: Any) -> list[Column]:
-    """Several tables lie side by side, as they do for `fit`."""
-    tables = list(_tables(data))
-    for table in tables:
+    """As for `fit`, a table that has a column again has further rows, and one with other columns the same rows."""
+    parts: dict[str, list[tuple[int, Column]]] = defaultdict(list)
+    for table in _tables(data):
         if not len(table):
             raise DataError("the table has no rows of data", table.rows.source)
-        if len(table) != len(tables[0]):
-            message = f"it has {len(table):,} rows, but {tables[0].rows.source} has {len(tables[0]):,}"
-            raise DataError(message, table.rows.source, "join them into one table")
         if table.is_typed_in:
             refuse_footers(Needs(Network({}, {})), table)
-    if not (columns := [column for table in tables for column in table.columns]):
+        for name, count in Counter(column.name for column in table.columns).items():
+            if count > 1:
+                raise DataError(f"{count} columns are named `{name}`", table.rows.source, "keep one of them")
+        start = max((_end(parts[column.name]) for column in table.columns), default=0)
+        for column in table.columns:
+            parts[column.name].append((start, column))
+    if not parts:
         raise DataError("there is no data to learn from", hint="pass a table, with a column for each node")
-    return columns
+    rows = Rows("the tables together", pd.RangeIndex(1, max(map(_end, parts.values())) + 1))
+    return [own[0][1] if len(own[0][1]) == len(rows.numbers) else _stacked(own, rows) for own in parts.values()]
+
+
+def _end(parts: list[tuple[int, Column]]) -> int:
+    return parts[-1][0] + len(parts[-1][1]) if parts else 0
+
+
+def _stacked(parts: list[tuple[int, Column]], rows: Rows) -> Column:
+    pieces = [pd.Series(column.cells).set_axis(rows.numbers[start : start + len(column)]) for start, column in parts]
+    cells, first = cells_of(pd.concat(pieces).reindex(rows.numbers), rows.source), parts[0][1]
+    is_alike = all(column.categories == first.categories for _, column in parts)
+    return replace(first, cells=cells, origin=rows, categories=first.categories if is_alike else None)
 
 
 def _tables(data: Any) -> Iterator[Table]:
@@ -100,8 +116,6 @@ def variables_of(columns: Sequence[Column], wanted: Collection[str]) -> Variable
     kept: dict[str, Coded | np.ndarray] = {}
     declared, left_out, numeric = {}, {}, []
     for column in columns:
-        if column.name in kept or column.name in left_out:
-            raise DataError(f"two columns are named `{column.name}`", str(column), "rename one of them")
         values = _values(column)
         if reason := _obstacle(values) or (column.name not in wanted and _doubt(column, values)):
             if column.name in wanted:

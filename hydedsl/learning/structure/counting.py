@@ -61,8 +61,9 @@ class Counter:
 
     @cached_property
     def _sets(self) -> np.ndarray:
+        """They are padded, so that vector code takes them whole."""
         cases, starts = self._cases, self._starts
-        sets = np.zeros((starts[-1] + 1, -(-len(cases) // 64) * 8), np.uint8)
+        sets = np.zeros((starts[-1] + 1, -(-len(cases) // 1024) * 128), np.uint8)
         used = sets[:, : -(-len(cases) // 8)]
         for codes, start, stop in zip(cases.columns, starts, starts[1:], strict=False):
             for label in range(stop - start):
