@@ -64,6 +64,7 @@ class Evaluator:
     """`values` has each node's array, with a first axis more if it differs by draw. NaN is a value that is not known.
 
     `data` is what `observed(y)` reads. `undefined` is what a cell outside its array reads as.
+    With `zero_absorbs`, 0 times what is not known is 0.
     """
 
     network: Network
@@ -72,6 +73,7 @@ class Evaluator:
     data: Mapping[str, np.ndarray]
     fixed: Fixed = field(default_factory=dict)
     undefined: float = np.nan
+    zero_absorbs: bool = False
 
     def given(self, values: Mapping[str, Array]) -> Evaluator:
         return replace(self, values={**self.values, **values})
@@ -192,7 +194,10 @@ class Evaluator:
             product = function(left[..., None, :] if row else left, right[..., None] if column else right)
             return product[..., 0 if row else slice(None), 0 if column else slice(None)]
         if function.kind is Kind.ELEMENTWISE:
-            return function(*_paired(arguments, scope, expr))
+            result = function(*(paired := _paired(arguments, scope, expr)))
+            if self.zero_absorbs and expr.function == "*":
+                return reduce(lambda product, factor: np.where(factor == 0, 0.0, product), paired, result)
+            return result
         result = function(*arguments)
         return with_shape(result, shape_of(arguments[0])) if None in shape_of(result) else result
 

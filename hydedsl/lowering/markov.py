@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 
 from hydedsl.evaluate.cells import broadcast, pad, ramp, take, with_shape
 from hydedsl.evaluate.expressions import Evaluator
+from hydedsl.kernels import circuit
 from hydedsl.kernels.markov import DRAW, SLOPES, in_graph, packed
 from hydedsl.lowering.integrals import Integral
 from hydedsl.lowering.tables import table_of
@@ -30,7 +31,12 @@ def integral(evaluator: Evaluator, chain: MarkovChain) -> Integral:
         )
 
     paths = with_shape(call(DRAW, uniforms)[1 : 1 + cells], (cells,))
-    return Integral(call(SLOPES)[0], {name: _drawn(chain, name, paths) for name in chain.names}, {uniforms: "random"})
+    if chain.circuit:
+        settings, fixed, room = chain.circuit.packed(size)
+        density = KernelCall(circuit.total, settings, room, smooth=len(tables))(*tables, fixed)[0]
+    else:
+        density = call(SLOPES)[0]
+    return Integral(density, {name: _drawn(chain, name, paths) for name in chain.names}, {uniforms: "random"})
 
 
 def _logs(evaluator: Evaluator, trellis: Trellis, table: Table) -> Array:

@@ -12,14 +12,17 @@ import numpy as np
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.pieces import Piece
+from hydedsl.kernels.circuit import Circuit
 from hydedsl.kernels.markov import Wiring
 from hydedsl.network.laws import Point, leaves
 from hydedsl.plan.chains import Chain
 from hydedsl.plan.likeness import Likeness, folded
 from hydedsl.plan.planner import Plan
+from hydedsl.plan.stretches import circuit_of, may_be_cut
 from hydedsl.plan.trellis import Links, NoTrellis, Trellis, carriers, depths
-from hydedsl.plan.windows import laid_out, require_room, varying_shape
+from hydedsl.plan.windows import Window, laid_out, require_room, varying_shape
 from hydedsl.plan.wiring import Rows, of_series, wire
+from hydedsl.plan.zeros import may_occur, with_zeros
 
 _MOST_EDGES_A_GRADIENT, _MOST_ENTRIES = 50_000_000, 5_000_000
 _MOST_COUNTS = 64  # A window over a wider range is cheaper.
@@ -37,17 +40,23 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MarkovChain(Chain):
-    """`wiring` has one series of each of the `kinds`. It points into `pins` and then the `tables`, end to end."""
+    """`wiring` has one series of each of the `kinds`. It points into `pins` and then the `tables`, end to end.
+
+    A `circuit`, if there is one, gives the same density with less work.
+    """
 
     trellis: Trellis
     tables: Sequence[Table]
     pins: np.ndarray
     wiring: Wiring
     kinds: Kinds
+    circuit: Circuit | None
 
     def describe(self) -> str:
         words = f"a Markov chain over {len(self.trellis.sources):,} states, by the forward algorithm"
         series, kinds = len(self.kinds.of_row), len(self.kinds.first)
+        if self.circuit:
+            return f"{words}; its {series:,} series are cut where the state is certain, and like stretches counted once"
         return words + f"; its {series:,} series are of {kinds:,} kinds, each counted once" * (kinds < series)
 
 
@@ -101,7 +110,19 @@ def _chain(plan: Plan, names: Collection[str]) -> MarkovChain | None:
     _, _, _, moves, _, own_terms = wiring
     kinds = Kinds.of(folded(fingerprint(moves, *own_terms), 1))
     wiring = of_series(wiring, kinds.first)
-    return MarkovChain(tuple(links.hidden), frozenset(pieces), computed, trellis, tables, pins, wiring, kinds)
+    circuit = None
+    if may_be_cut(wiring):
+        possible = np.concatenate([pins == 0, *_possible(plan, trellis, tables)], axis=None)
+        circuit = circuit_of(wiring, trellis.start, kinds.counts, possible)
+    return MarkovChain(tuple(links.hidden), frozenset(pieces), computed, trellis, tables, pins, wiring, kinds, circuit)
+
+
+def _possible(plan: Plan, trellis: Trellis, tables: Sequence[Table]) -> Iterator[np.ndarray]:
+    known = with_zeros(plan, trellis.states)
+    for table in tables:
+        window = Window(known, trellis, table.piece, table.cells)
+        found = may_occur(window.site, window.branches(), window.own_value())
+        yield found.any(axis=tuple(1 + axis for axis, length in enumerate(table.shape) if length == 1))
 
 
 def _tables(plan: Plan, trellis: Trellis, pieces: Sequence[Piece]) -> Iterator[tuple[Table, Rows]]:
