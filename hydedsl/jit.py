@@ -9,7 +9,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -34,6 +34,31 @@ def inlined[F: Callable](function: F) -> F:
     """Marks one that is handed many arrays and makes none. Passing them and counting references would outweigh it."""
     _unregistered.append((function, {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}))
     return function
+
+
+def in_registers(like: Any, room: np.ndarray) -> np.ndarray:
+    """`room` for as many floats as `like` has entries. For a tuple, machine code keeps them in registers instead."""
+    return room
+
+
+@cache
+def _teach_registers() -> None:
+    from numba.core import cgutils, imputils, types
+    from numba.extending import lower_builtin, type_callable
+    from numba.np.arrayobj import populate_array
+
+    type_callable(in_registers)(lambda context: lambda like, room: room)
+
+    @lower_builtin(in_registers, types.Any, types.Array)
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        like, kind = signature.args
+        if not isinstance(like, types.UniTuple):
+            return imputils.impl_ret_borrowed(context, builder, kind, arguments[1])
+        # Nothing else can point into the stack, so LLVM need not store what it reads again.
+        data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), len(like))
+        length, size = (context.get_constant(types.intp, each) for each in (len(like), 8))
+        array = context.make_array(kind)(context, builder)
+        return populate_array(array, data, [length], [size], size, None)._getvalue()
 
 
 class Kernel:
@@ -84,6 +109,7 @@ class Kernel:
         import numba.extending
 
         with _lock:
+            _teach_registers()
             while _unregistered:
                 helper, options = _unregistered.pop()
                 numba.extending.register_jitable(error_model="numpy", **options)(helper)

@@ -1,12 +1,14 @@
 """Log densities as numbers. Those of labels, yes-or-no nodes and Normals are at hand, without importing PyMC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from hydedsl.evaluate.faults import invalid_cells
 from hydedsl.evaluate.laws import Branch, Distribution, combined
 from hydedsl.evaluate.pieces import Site
+
+_ENTRIES_AT_ONCE = 2**14
 
 type RowDensity = Callable[[Distribution, np.ndarray], np.ndarray]
 """The log density of values that lie in a row, as the distribution's valid parameters do."""
@@ -43,10 +45,23 @@ def log_chances(
     return combined(branches, terms)
 
 
+def write_log_chances(site: Site, branches: list[Branch], value: np.ndarray, slack: float, out: np.ndarray) -> None:
+    """The same into an array, with no other as large on the way if the law is a Normal."""
+    law = branches[0].outcome
+    if len(branches) == 1 and branches[0].taken is None and isinstance(law, Distribution) and _is_plain(law, "Normal"):
+        with np.errstate(all="ignore"):
+            _normal(law, value, out)
+    else:
+        out[...] = log_chances(site, branches, value, slack)
+
+
+def _is_plain(law: Distribution, *families: str) -> bool:
+    return law.family.name in families and not (law.is_truncated or law.censoring or law.ordered)
+
+
 def _drawn(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:
     family = distribution.family
-    is_plain = not (distribution.is_truncated or distribution.censoring or distribution.ordered)
-    if family.name not in ("Bernoulli", "Categorical", "Normal") or not is_plain:
+    if not _is_plain(distribution, "Bernoulli", "Categorical", "Normal"):
         return _by_pymc(site, distribution, value, density)
     if family.name == "Normal":
         return _normal(distribution, value)
@@ -65,17 +80,31 @@ def _drawn(site: Site, distribution: Distribution, value: np.ndarray, density: R
     return np.where(family.parameter(form).constraint.holds(given), np.where(inside, picked, -np.inf), np.nan)
 
 
-def _normal(distribution: Distribution, value: np.ndarray) -> np.ndarray:
+def _normal(distribution: Distribution, value: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """In one array, since a long series has an entry for each step and state."""
     family, standard = distribution.family, distribution.family.standard_form(distribution.parameters)
     mu, sigma = standard["mu"], standard["sigma"]
-    logs = np.subtract(value, mu, out=np.empty(np.broadcast_shapes(value.shape, mu.shape, sigma.shape)))
-    logs *= np.sqrt(0.5) / sigma
-    np.subtract(-np.log(np.sqrt(2 * np.pi) * sigma), np.square(logs, out=logs), out=logs)
+    logs = np.empty(np.broadcast_shapes(value.shape, mu.shape, sigma.shape)) if out is None else out
+    operands = value, mu, np.sqrt(0.5) / sigma, -np.log(np.sqrt(2 * np.pi) * sigma), logs
+    for values, means, scales, peaks, part in _in_blocks(operands):
+        np.subtract(values, means, out=part)
+        part *= scales
+        np.subtract(peaks, np.square(part, out=part), out=part)
     for name, given in distribution.parameters.items():
         if not (holds := family.parameter(name).constraint.holds(given)).all():
             np.copyto(logs, np.nan, where=~holds)
     return logs
+
+
+def _in_blocks(arrays: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:
+    """Parts that stay in the cache, along the last axis of the last array, to which the others broadcast."""
+    shape = arrays[-1].shape
+    if not shape or shape[-1] < _ENTRIES_AT_ONCE:
+        yield arrays
+        return
+    whole = [np.broadcast_to(array, shape) for array in arrays[:-1]] + [arrays[-1]]
+    for begin in range(0, shape[-1], _ENTRIES_AT_ONCE):
+        yield [array[..., begin : begin + _ENTRIES_AT_ONCE] for array in whole]
 
 
 def _by_pymc(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:

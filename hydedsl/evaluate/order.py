@@ -23,6 +23,8 @@ class Block:
 def in_order(pieces: Sequence[Piece], known: Evaluator) -> list[Block]:
     """Blocks, each after those whose cells it reads. Cells that are in none of the pieces count as given."""
     grouped = by_node(pieces)
+    if not any(parent in grouped for piece in pieces for parent in piece.parents):
+        return [Block([piece]) for members in grouped.values() for piece in members]
     nodes = nx.DiGraph()
     nodes.add_nodes_from(grouped)
     nodes.add_edges_from((parent, p.node.name) for p in pieces for parent in sorted(p.parents) if parent in grouped)
@@ -36,6 +38,9 @@ def in_order(pieces: Sequence[Piece], known: Evaluator) -> list[Block]:
 def components(graph: nx.DiGraph) -> Iterator[tuple[list, bool]]:
     """The strongly connected components in order, the same in every run, and whether each holds a cycle."""
     rank = {member: place for place, member in enumerate(graph)}
+    if all(rank[source] <= rank[target] for source, target in graph.edges):
+        yield from (([member], graph.has_edge(member, member)) for member in graph)
+        return
     condensed = nx.condensation(graph)
     members = {part: sorted(condensed.nodes[part]["members"], key=rank.__getitem__) for part in condensed}
     for part in nx.lexicographical_topological_sort(condensed, key=lambda part: rank[members[part][0]]):

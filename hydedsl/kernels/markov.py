@@ -1,7 +1,8 @@
 """Forward-backward, backward sampling and Viterbi on a trellis, whose log weights are sums of entries of `tables`.
 
-Each state is reached by as many edges as any other, and `sources` has the state that each comes from. A *term* is where
-a row of a table starts, or -1 for none, and its layer's `places` lead from there to the entry of each edge or state.
+Each state is reached by as many edges as any other, and `sources` has the state that each comes from: with as many
+edges as states, each in turn. A *term* is a row of a table, or -1 for none. Added to its layer's `places`, it gives the
+entry of each edge or state.
 Steps whose edges have the same terms share a *move*. `own_terms` weigh the states, step by step.
 
 A series is run in scaled chances. Where what underflows could matter, it is run again in logarithms.
@@ -11,7 +12,7 @@ from math import factorial
 
 import numpy as np
 
-from hydedsl.jit import Kernel, jitable
+from hydedsl.jit import Kernel, in_registers, inlined, jitable
 
 FILTER, FILTER_IN_LOGS, SMOOTH, SLOPES, DRAW = range(5)
 
@@ -27,6 +28,7 @@ _TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
 
 type Size = tuple
 """Two sequences, as long as the states and the edges into each. For tuples, the compiler unrolls the loops."""
+_MOST_UNROLLED, _STEPS_WORTH_UNROLLING = 8 * 8, 50_000
 _TWO, _THREE = ((0, 0), (0, 0)), ((0, 0, 0), (0, 0, 0))
 
 type Array = np.ndarray
@@ -78,56 +80,74 @@ def _exponentials(logs: Array) -> None:
         logs[place] = (0.0 if log == _NEVER else -1.0) if log < _LEAST_LOG else value
 
 
+@inlined
+def _source(size: Size, sources: Array, state: int, edge: int) -> np.uint32:
+    return np.uint32(edge if len(size[0]) == len(size[1]) else sources[state, edge])
+
+
+@inlined
+def _add_own(size: Size, tables: Array, places: Array, terms: Array, series: int, step: int, logs: Array) -> None:
+    for layer in range(len(terms)):
+        term = terms[layer, series, np.uint32(step)]
+        if term >= 0:
+            for state in range(len(size[0])):
+                logs[state] += tables[np.uint32(term + places[layer, state])]
+
+
 @jitable
 def _forward(
-    size: Size, tables: Array, wiring: Wiring, series: int, weights: Array, scales: Array, start: Array, chances: Array
+    size: Size,
+    tables: Array,
+    wiring: Wiring,
+    series: int,
+    weights: Array,
+    scales: Array,
+    start: Array,
+    chances: Array,
+    room: Array,
 ) -> float:
     """The log evidence, or NaN if it takes logarithms."""
     sources, _, _, moves, own_places, own_terms = wiring
     states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
+    old, new = in_registers(size[0], room), in_registers(size[0], room[states:])
     evidence, product, was_faint = 0.0, 1.0, False
     for state in range(states):
-        chances[0, state] = np.exp(start[state])
-        was_faint |= chances[0, state] < _TINY and start[state] > _NEVER
+        chances[0, state] = old[state] = np.exp(start[state])
+        was_faint |= old[state] < _TINY and start[state] > _NEVER
     flat = chances.reshape((steps + 1) * states)
     for begin in range(0, steps, _STEPS_AT_ONCE):
         end = min(steps, begin + _STEPS_AT_ONCE)
         block = flat[(begin + 1) * states : (end + 1) * states]
-        for place in range(len(block)):
-            block[place] = 0.0
-        for layer in range(len(own_terms)):
-            for step in range(end - begin):
-                term = own_terms[layer, series, np.uint32(begin + step)]
-                if term >= 0:
-                    for state in range(states):
-                        block[np.uint32(step * states + state)] += tables[np.uint32(term + own_places[layer, state])]
         for step in range(end - begin):
+            for state in range(states):
+                new[state] = 0.0
+            _add_own(size, tables, own_places, own_terms, series, begin + step, new)
             peak = -1e300
             for state in range(states):
-                peak = max(peak, block[np.uint32(step * states + state)])
+                peak = max(peak, new[state])
             for state in range(states):
-                block[np.uint32(step * states + state)] -= peak
+                block[np.uint32(step * states + state)] = new[state] - peak
             evidence += peak
         _exponentials(block)
-        for step in range(begin, end):
-            old, new, move = np.uint32(step), np.uint32(step + 1), np.uint32(moves[series, np.uint32(step)])
-            total, is_faint = 0.0, False
+        for step in range(end - begin):
+            move, total, is_faint = np.uint32(moves[series, np.uint32(begin + step)]), 0.0, False
             for state in range(states):
-                chance, own = 0.0, chances[new, state]
-                for edge in range(edges):
-                    chance += chances[old, np.uint32(sources[state, edge])] * weights[move, state * edges + edge]
-                if not chance >= _SOUND and own != 0 and (chance != 0 or was_faint or scales[move, 1]):
-                    return np.nan
-                weighed = 0.0 if own < 0 else chance * own
-                if weighed < _TINY and own != 0 and chance != 0:
-                    is_faint = True
-                chances[new, state] = weighed
-                total += weighed
+                own = block[np.uint32(step * states + state)]
+                chance = old[_source(size, sources, state, 0)] * weights[move, np.uint32(state * edges)]
+                for edge in range(1, edges):
+                    chance += old[_source(size, sources, state, edge)] * weights[move, np.uint32(state * edges + edge)]
+                new[state] = chance * own
+                if not new[state] >= _SOUND:
+                    if not chance >= _SOUND and own != 0 and (chance != 0 or was_faint or scales[move, 1]):
+                        return np.nan
+                    new[state] = max(new[state], 0.0)
+                    is_faint |= new[state] < _TINY and own != 0 and chance != 0
+                total += new[state]
             if not total >= _SMALL:
                 return np.nan
             share = 1 / total
             for state in range(states):
-                chances[new, state] *= share
+                block[np.uint32(step * states + state)] = old[state] = new[state] * share
             evidence, product, was_faint = evidence + scales[move, 0], product * total, is_faint
             if not _SOUND < product < 1 / _SOUND:
                 evidence, product = evidence + np.log(product), 1.0
@@ -163,9 +183,8 @@ def _forward_in_logs(
         peak = -1e300
         for state in range(states):
             own[state] = 0.0
-            for layer in range(len(own_terms)):
-                if own_terms[layer, series, step] >= 0:
-                    own[state] += tables[own_terms[layer, series, step] + own_places[layer, state]]
+        _add_own((own, shares), tables, own_places, own_terms, series, step, own)
+        for state in range(states):
             peak = max(peak, own[state])
         for state in range(states):
             for edge in range(edges):
@@ -187,22 +206,28 @@ def _backward(
     """Turns filtered chances into smoothed ones, and adds `count` times that of each edge to its move's `flows`."""
     sources, _, _, moves, _, _ = wiring
     states, edges = len(size[0]), len(size[1])
+    old, new = in_registers(size[0], room), in_registers(size[0], room[states:])
+    parts = in_registers(size[1], room[2 * states :])
+    for state in range(states):
+        new[state] = chances[moves.shape[1], state]
     for step in range(moves.shape[1] - 1, -1, -1):
-        old, new, move = np.uint32(step), np.uint32(step + 1), np.uint32(moves[series, np.uint32(step)])
+        at, move = np.uint32(step), np.uint32(moves[series, np.uint32(step)])
         for state in range(states):
-            room[state] = 0.0
+            old[state] = -0.0
         for state in range(states):
-            total = 0.0
+            total = -0.0
             for edge in range(edges):
-                total += chances[old, np.uint32(sources[state, edge])] * weights[move, state * edges + edge]
-            gain = chances[new, state] * (1 / max(total, _TINY))
+                weight = weights[move, np.uint32(state * edges + edge)]
+                parts[edge] = chances[at, _source(size, sources, state, edge)] * weight
+                total += parts[edge]
+            gain = new[state] * (1 / max(total, _TINY))
             for edge in range(edges):
-                source = np.uint32(sources[state, edge])
-                flow = gain * (chances[old, source] * weights[move, state * edges + edge])
-                room[source] += flow
-                flows[move, state * edges + edge] += count * flow
+                old[_source(size, sources, state, edge)] += gain * parts[edge]
+            if count:
+                for edge in range(edges):
+                    flows[move, np.uint32(state * edges + edge)] += count * gain * parts[edge]
         for state in range(states):
-            chances[old, state] = room[state]
+            chances[at, state] = new[state] = old[state]
 
 
 @jitable
@@ -291,9 +316,9 @@ def _sweep(
     evidence, drawn, goes_back = 0.0, 0, SMOOTH <= task <= SLOPES
     for series in range(len(moves)):
         start, found, count = starts[series % len(starts)], chances[series % len(chances)], counts[series]
-        log = (
-            np.nan if task == FILTER_IN_LOGS else _forward(size, tables, wiring, series, weights, scales, start, found)
-        )
+        log = np.nan
+        if task != FILTER_IN_LOGS:
+            log = _forward(size, tables, wiring, series, weights, scales, start, found, rest)
         in_logs = log != log
         if in_logs:
             log = _forward_in_logs(tables, wiring, series, logs, start, found, own, shares)
@@ -306,7 +331,7 @@ def _sweep(
         if goes_back and in_logs:
             _backward_in_logs(wiring, series, logs, found, flows, count, rest)
         elif goes_back:
-            _backward(size, wiring, series, weights, found, flows, count, rest)
+            _backward(size, wiring, series, weights, found, flows, count * (task == SLOPES), rest)
         for layer in range(len(own_terms) if task == SLOPES else 0):
             for state in range(states):
                 place = own_places[layer, state]
@@ -324,49 +349,63 @@ def _sweep(
     return evidence
 
 
+@jitable
+def _by_edge(states: int, edges: int, by_state: Array, across: Array) -> None:
+    for move in range(len(by_state)):
+        for state in range(states):
+            for edge in range(edges):
+                across[(move * edges + edge) * states + state] = by_state[move, state * edges + edge]
+
+
 def _viterbi(size: Size, tables: Array, wiring: Wiring, start: Array, paths: Array) -> bool:
     """Fills in each series' most probable states, and says whether all have any."""
     sources, places, terms, moves, own_places, own_terms = wiring
     states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
-    logs, best, came_from = (
-        np.empty((terms.shape[1], states * edges)),
-        np.empty((2, states)),
-        np.empty((steps, states), np.uint16),
-    )
+    logs, came_by = np.empty((terms.shape[1], states * edges)), np.empty(steps * states, np.uint16)
+    old, new = in_registers(size[0], np.empty(states)), in_registers(size[0], np.empty(states))
+    best, across = in_registers(size[0], np.empty(states)), np.empty(logs.size)
     _add_up_moves(tables, places, terms, logs)
+    _by_edge(states, edges, logs, across)
     for series in range(len(moves)):
         for state in range(states):
-            best[0, state] = start[state]
-        peak = 0.0
-        for step in range(steps):
-            move, old, new, shift = np.uint32(moves[series, step]), np.uint32(step & 1), np.uint32(~step & 1), peak
+            old[state] = start[state]
+        last = 0
+        for begin in range(0, steps, _STEPS_AT_ONCE):
+            for step in range(begin, min(steps, begin + _STEPS_AT_ONCE)):
+                at = np.uint64(moves[series, np.uint32(step)] * states * edges)
+                for state in range(states):
+                    new[state], best[state] = old[_source(size, sources, state, 0)] + across[at + np.uint64(state)], 0
+                for edge in range(1, edges):
+                    at += np.uint64(states)
+                    for state in range(states):
+                        log = old[_source(size, sources, state, edge)] + across[at + np.uint64(state)]
+                        best[state], new[state] = (
+                            max(best[state], edge if log > new[state] else 0.0),
+                            max(new[state], log),
+                        )
+                for state in range(states):
+                    came_by[np.uint64(step * states + state)] = np.int32(best[state])
+                _add_own(size, tables, own_places, own_terms, series, step, new)
+                for state in range(states):
+                    old[state] = new[state]
             peak = _NEVER
             for state in range(states):
-                top, source = _NEVER, 0
-                for edge in range(edges):
-                    log = (best[old, np.uint32(sources[state, edge])] - shift) + logs[move, state * edges + edge]
-                    source, top = sources[state, edge] if log > top else source, max(top, log)
-                best[new, state], came_from[step, state] = top, source
-            for layer in range(len(own_terms)):
-                term = own_terms[layer, series, step]
-                if term >= 0:
-                    for state in range(states):
-                        best[new, state] += tables[np.uint32(term + own_places[layer, state])]
-            for state in range(states):
-                peak = max(peak, best[new, state])
+                last, peak = state if old[state] > peak else last, max(peak, old[state])
             if not peak > _NEVER:
                 return False
-        last = 0
-        for state in range(states):
-            last = state if best[steps & 1, state] > best[steps & 1, last] else last
+            for state in range(states):
+                old[state] -= peak
         for step in range(steps - 1, -1, -1):
             paths[series, np.uint32(step)] = last
-            last = int(came_from[np.uint32(step), np.uint32(last)])
+            last = int(_source(size, sources, last, came_by[np.uint32(step * states + last)]))
     return True
 
 
-def size_of(sources: Array) -> Size:
-    return {(2, 2): _TWO, (3, 3): _THREE}.get(sources.shape) or tuple(map(np.empty, sources.shape))
+def size_of(sources: Array, steps: int) -> Size:
+    """Code for one size has to be compiled, which only many steps repay."""
+    if sources.size <= _MOST_UNROLLED and steps >= _STEPS_WORTH_UNROLLING:
+        return tuple((0,) * length for length in sources.shape)
+    return tuple(map(np.empty, sources.shape))
 
 
 def packed(task: int, tables: int, wiring: Wiring, start: Array, counts: Array) -> tuple[list[int], Array, int]:

@@ -44,7 +44,7 @@ class Needs:
     def require(self, pieces: Sequence[Piece], demand: _Demand = _Demand.INPUTS) -> None:
         for piece in pieces:
             if piece in self._pieces.get(piece.node.name, ()):
-                self._want(piece.node.name, piece.mask)
+                self._want(piece.node.name, compact(piece.mask))
             else:
                 self._visit(piece, demand)
         for names in reversed(self._groups):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hydedsl.elimination.alike import Kinds, fingerprint
-from hydedsl.evaluate.cells import compact, pad
+from hydedsl.evaluate.cells import broadcast, compact, pad
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.kernels.markov import Wiring
 from hydedsl.plan.trellis import Member, NoTrellis, Trellis
@@ -28,11 +28,15 @@ class Rows(NamedTuple):
 
 
 class _Layers(NamedTuple):
-    """Terms by layer, series and step, which all have the same members and the same stride between combinations."""
+    """Terms by layer, series and step, which all have the same members and the same stride between combinations.
+
+    They count from `offset`, so that those of a table with few rows take one byte.
+    """
 
     terms: np.ndarray
     members: Sequence[Member]
     stride: int
+    offset: int
 
 
 def wire(trellis: Trellis, tables: Sequence[Rows], unknown: Sequence[Piece]) -> tuple[np.ndarray, Wiring]:
@@ -41,18 +45,22 @@ def wire(trellis: Trellis, tables: Sequence[Rows], unknown: Sequence[Piece]) -> 
     if sum(prod(trellis.entries(rows.piece.node.name)) for rows in tables) * prod(homes) > 4 * MOST_ENTRIES:
         raise _too_large(trellis)
     pins, moving, own = [np.zeros(0)], list[_Layers](), list[_Layers]()
-    for table, layers in _pins(trellis, by_node(unknown)):
-        layers.terms[layers.terms >= 0] += sum(map(len, pins))
+    for name, table, terms in _pins(trellis, by_node(unknown)):
+        moving.append(_Layers(terms, [(name, 0)], table.shape[1], sum(map(len, pins))))
         pins.append(table.ravel())
-        moving.append(layers)
     offset = sum(map(len, pins))
     for piece, of_cell, count in tables:
         name, members = piece.node.name, trellis.links.members[piece]
-        terms = np.full(piece.mask.shape, -1, np.int32)
-        terms[piece.cells.key] = pad(of_cell + np.int32(offset), len(piece.cells.full_shape))
+        rows = pad(of_cell, len(piece.cells.full_shape))
+        if piece.cells.covers(piece.mask.shape):
+            terms = broadcast(rows, piece.mask.shape)
+        else:
+            terms = np.full(piece.mask.shape, -1, np.int8 if count < 2**7 else np.int32)
+            terms[piece.cells.key] = rows
         first_entries = tuple(slice(1 if axis in piece.event_axes else None) for axis in range(terms.ndim))
         is_own = name not in trellis.states and set(members) <= set(trellis.held)
-        (own if is_own else moving).append(_Layers(_by_step(trellis, name, terms[first_entries]), members, count))
+        layers = _Layers(_by_step(trellis, name, terms[first_entries]), members, count, offset)
+        (own if is_own else moving).append(layers)
         offset += count * trellis.size(members)
     (places, terms), (own_places, own_terms) = (
         _joined(trellis, layers, among) for layers, among in ((moving, trellis.edges), (own, trellis.held))
@@ -60,7 +68,8 @@ def wire(trellis: Trellis, tables: Sequence[Rows], unknown: Sequence[Piece]) -> 
     moves, first = _alike(terms.reshape(len(terms), prod(homes)))
     if len(first) * places.shape[1] > MOST_ENTRIES // 3:
         raise _too_large(trellis)
-    terms = np.ascontiguousarray(terms.reshape(len(terms), prod(homes))[:, first])
+    terms = np.ascontiguousarray(terms.reshape(len(terms), prod(homes))[:, first], np.int32)
+    own_terms = np.require(own_terms, np.int32, ["C", "W"])
     wiring = trellis.sources.astype(np.int32), places, terms, moves.reshape(homes), own_places, own_terms
     return np.concatenate(pins), wiring
 
@@ -76,7 +85,7 @@ def _too_large(trellis: Trellis) -> NoTrellis:
     return NoTrellis(f"the steps of `{name}` have too many different tables", name)
 
 
-def _pins(trellis: Trellis, unknown: Mapping[str, list[Piece]]) -> Iterator[tuple[np.ndarray, _Layers]]:
+def _pins(trellis: Trellis, unknown: Mapping[str, list[Piece]]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """A cell that is neither unknown nor known, such as one outside its series, is pinned to the first state."""
     for name, states in trellis.states.items():
         if (is_free := cells_in(unknown.get(name, ()))).all():
@@ -86,7 +95,7 @@ def _pins(trellis: Trellis, unknown: Mapping[str, list[Piece]]) -> Iterator[tupl
         terms = _by_step(trellis, name, np.broadcast_to(np.where(is_free, np.int32(-1), codes), values.shape), True)
         entries = trellis.values((name, 0), [(name, 0)]).reshape(-1, len(terms))
         for entry, layer in zip(entries.T, terms, strict=True):
-            yield np.where(entry[:, None] == states, 0, -np.inf), _Layers(layer[None].copy(), [(name, 0)], len(states))
+            yield name, np.where(entry[:, None] == states, 0, -np.inf), layer[None]
 
 
 def _by_step(trellis: Trellis, name: str, terms: np.ndarray, keep_empty: bool = False) -> np.ndarray:
@@ -100,14 +109,13 @@ def _by_step(trellis: Trellis, name: str, terms: np.ndarray, keep_empty: bool = 
 
 
 def _joined(trellis: Trellis, groups: Sequence[_Layers], among: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
-    if (count := sum(len(group.terms) for group in groups)) * trellis.size(among) > MOST_ENTRIES:
+    if sum(len(group.terms) for group in groups) * trellis.size(among) > MOST_ENTRIES:
         raise _too_large(trellis)
-    places = np.empty((count, trellis.size(among)), np.int32)
-    terms, layer = np.empty((count, prod(trellis.panel), trellis.steps), np.int32), 0
-    for group in groups:
-        span = slice(layer, layer := layer + len(group.terms))
-        places[span], terms[span] = trellis.codes(group.members, among) * group.stride, group.terms
-    return places, terms
+    if not groups:
+        return np.empty((0, trellis.size(among)), np.int32), np.empty((0, prod(trellis.panel), trellis.steps), np.int32)
+    places = np.array([group.offset + trellis.codes(group.members, among) * group.stride for group in groups], np.int32)
+    terms = groups[0].terms if len(groups) == 1 else np.concatenate([group.terms for group in groups])
+    return places.repeat([len(group.terms) for group in groups], axis=0), terms
 
 
 def _alike(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

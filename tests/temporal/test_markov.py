@@ -279,3 +279,18 @@ def test_the_best_path_gives_labels_and_what_follows_from_them():
     assert list(best["coat"]) == ["off", "on", "off", "on", "on"]
     for name in ("w", "coat"):
         pd.testing.assert_series_equal(best[name], expected[name])
+
+
+def test_code_for_one_size_agrees_with_that_for_any(monkeypatch):
+    model = hydedsl.parse("""
+        time t
+        z[first] ~ Bernoulli(0.5)
+        z[t] ~ Bernoulli(0.1 + 0.7 * z[t - 1])
+        y[t] ~ Normal(z[t], 1)
+    """)
+    data = {"y": np.random.default_rng(0).normal(size=20_000)}
+    data["y"][100:400] = np.nan
+    expected = model.smooth(data)["z"], model.most_probable(data, "z")["z"]
+    monkeypatch.setattr(markov, "_STEPS_WORTH_UNROLLING", 0)
+    assert_close(model.smooth(data)["z"], expected[0])
+    assert_close(model.most_probable(data, "z")["z"], expected[1])

@@ -116,7 +116,7 @@ class MarkovEngine:
             layout = lay_out(self._question, Demands(dict.fromkeys(ends, 1)), ())
         trellis, known = layout.trellis, layout.trellis.links.known
         log_likelihood(known, layout.apart)
-        paths, best = system_of(layout).best_paths().astype(np.intp), known
+        paths, best = system_of(layout).best_paths(), known
         if not set(names) <= set(trellis.states):
             best = known.given({name: values[0] for name, values in _values(layout, paths[:, None]).items()})
             fill(best, in_order([piece for pieces in trellis.links.computed.values() for piece in pieces], known))
@@ -125,8 +125,9 @@ class MarkovEngine:
             node, frame = known.network.nodes[name], known.frame
             if name in trellis.states:
                 states = trellis.states[name]
-                codes = np.searchsorted(states, trellis.values((name, 0), trellis.held)).take(paths, axis=0)
-                codes = in_node_order(trellis, name, codes)
+                of_state = np.searchsorted(states, trellis.values((name, 0), trellis.held))
+                is_whole = trellis.held == [(name, 0)] and of_state.ndim == 1
+                codes = in_node_order(trellis, name, paths if is_whole else of_state.take(paths, axis=0))
             elif (listed := known_states(node, frame)) is None:
                 states, codes = np.unique(best.values[name], return_inverse=True)
             elif np.isnan(best.values[name][frame.exists(node)]).any():

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from hydedsl.evaluate.chances import log_chances
+from hydedsl.evaluate.chances import log_chances, write_log_chances
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.laws import resolve
@@ -165,10 +165,8 @@ class System:
 
     def best_paths(self) -> np.ndarray:
         """States by series and step."""
-        found = np.empty(self.shape, np.uint16)
-        if not markov.viterbi(
-            self._work, markov.size_of(self.trellis.sources), self.tables, self.wiring, self.starts[0], found
-        ):
+        found = np.empty(self.shape, np.intp)
+        if not markov.viterbi(self._work, self._size, self.tables, self.wiring, self.starts[0], found):
             raise Impossible
         return found
 
@@ -181,6 +179,10 @@ class System:
     def _work(self) -> int:
         return _WORK_AN_EDGE * prod(self.shape) * self.trellis.sources.size
 
+    @property
+    def _size(self) -> markov.Size:
+        return markov.size_of(self.trellis.sources, prod(self.shape))
+
     def _sweep(self, task: int, chances: np.ndarray | None, out: np.ndarray, count: int = 1) -> float:
         (series, steps), (states, edges) = self.shape, self.trellis.sources.shape
         chances = np.empty((1, steps + 1, states)) if chances is None else chances
@@ -188,7 +190,7 @@ class System:
             np.empty(markov.spare_room(self.wiring[2].shape[1], states, edges)),
             np.full(series, float(count)),
         )
-        work, size = self._work + _WORK_AN_EDGE * len(out), markov.size_of(self.trellis.sources)
+        work, size = self._work + _WORK_AN_EDGE * len(out), self._size
         return _possible(
             float(markov.sweep(work, size, task, self.tables, self.wiring, self.starts, counts, chances, out, spare))
         )
@@ -198,20 +200,30 @@ def system_of(layout: Layout, starts: np.ndarray | None = None) -> System:
     """With `starts`, of the last step alone."""
     trellis, known = layout.trellis, layout.trellis.links.known
     own = [piece for name in trellis.states for piece in layout.unknown.get(name, ())]
-    tables = []
-    for piece in layout.factors:
-        window = Window(known, trellis, piece)
-        tables.append(log_chances(window.site, window.branches(), window.own_value(), 0 if piece in own else 1e-9))
+    windows = {piece: Window(known, trellis, piece) for piece in layout.factors}
+    # Only its table shows along which axes a hidden node's law varies. Those of the data go straight into place.
+    early = {
+        piece: log_chances(each.site, each.branches(), each.own_value(), 0 if piece in own else 1e-9)
+        for piece, each in windows.items()
+        if piece.node.name in trellis.states
+    }
+    shapes = {piece: early[piece].shape[1:] if piece in early else piece.cells.shape for piece in windows}
     with within_reach():
-        rows = [Rows.along(piece, table.shape[1:]) for piece, table in zip(layout.factors, tables, strict=True)]
-        pins, wiring = wire(trellis, rows, own)
-    sizes = [trellis.size(trellis.links.members[piece]) for piece in layout.factors]
-    tables = [np.broadcast_to(table, (size, *table.shape[1:])) for size, table in zip(sizes, tables, strict=True)]
-    system = System(trellis, np.concatenate([pins, *map(np.ravel, tables)]), wiring, trellis.start[None])
+        pins, wiring = wire(trellis, [Rows.along(piece, shape) for piece, shape in shapes.items()], own)
+    ends = np.cumsum([len(pins), *(each.site.shape[0] * prod(shapes[piece]) for piece, each in windows.items())])
+    tables = np.empty(ends[-1])
+    tables[: len(pins)] = pins
+    for (piece, window), begin, end in zip(windows.items(), ends, ends[1:], strict=False):
+        table = tables[begin:end].reshape(window.site.shape[0], *shapes[piece])
+        if piece in early:
+            table[...] = early.pop(piece)
+        else:
+            write_log_chances(window.site, window.branches(), window.own_value(), 1e-9, table)
+    system = System(trellis, tables, wiring, trellis.start[None])
     if starts is not None:
         system = replace(system.during(slice(-1, None)), starts=starts)
     if not system.tables.max(initial=0) < np.inf:
-        _require_defined(system, layout.factors, len(pins) + np.cumsum([table.size for table in tables]))
+        _require_defined(system, layout.factors, ends[1:])
     return system
 
 
