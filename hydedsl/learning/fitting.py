@@ -6,6 +6,7 @@ from math import log
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hydedsl import language
 from hydedsl.data import Data
@@ -68,6 +69,7 @@ def fit(program: language.Program, network: Network, data: Data, options: Option
     return s.Program((*top, s.Blank(), *fitted.items), program.name), summary
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")  # On designs this narrow, threads only wait for each other.
 def estimated(
     problem: Problem, restarts: int, rng: np.random.Generator, progress: bool | None
 ) -> tuple[dict[Learner, Estimate], Climb]:

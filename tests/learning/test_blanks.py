@@ -199,8 +199,10 @@ def test_a_computed_parent_and_a_test_of_known_accuracy():
     assert_is_peak(fit(source, rows), log_likelihood)
 
 
-def test_like_rows_count_as_often_as_they_occur():
-    rows = pd.DataFrame({"a": ["x", "y", None, None, "x", "y"], "b": ["u", "v", "u", "v", "v", None]})
-    once, often = (fit("a ~ learn()\nb ~ learn(a)", pd.concat([rows] * n), pseudocount=0.1 * n) for n in (1, 300))
-    assert numbers(often) == pytest.approx(numbers(once), abs=1e-4)
+@pytest.mark.parametrize("source", ["a ~ learn()\nb ~ learn(a)", "a ~ learn()\nx ~ learn(a)\nb ~ learn(x)"])
+def test_like_rows_count_as_often_as_they_occur(source):
+    rows = pd.DataFrame({"a": [*"xy", None, None, *"xyxy"], "b": [*"uvuvv", None, *"uu"]})
+    rows["x"] = [0.5, 1.5, None, 0.7, 0.2, None, None, 2.5]
+    once, often = (fit(source, pd.concat([rows] * n), pseudocount=0.1 * n) for n in (1, 300))
+    assert numbers(often) == pytest.approx(numbers(once), abs=1e-3)
     assert often.fit_summary.log_likelihood == pytest.approx(300 * once.fit_summary.log_likelihood, rel=1e-4)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import ceil
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from hydedsl.learning.em.factors import Estimates
 from hydedsl.learning.em.step import Step
 
 MOST_STEPS = 3000
-_TRIAL_STEPS, _FINALISTS = 45, 2
+_ROUNDS = ((15, 0.5), (45, 0.2))  # After so many steps, this share of the starts goes on.
+_FINALISTS = 2
 # The gain at which a climb stops: so much, and such a share of the log likelihood, whose sum has rounding errors.
 _FINAL_GAIN, _TRIAL_GAIN = (1e-8, 2e-11), (1e-4, 1e-7)
 
@@ -73,11 +75,17 @@ class Climb:
 
 
 def best_climb(step: Step, starts: Sequence[Estimates], tell: Callable[[int, Climb], None]) -> Climb:
-    """Each start gets a few steps, and the highest go on to the end. `tell` is told which start is climbing."""
+    """Each start gets a few steps, and the highest go on. `tell` is also told how many have dropped out."""
     climbs = [Climb(start) for start in starts]
-    for number, climb in enumerate(climbs if len(climbs) > _FINALISTS else ()):
-        climb.go_on(step, _TRIAL_GAIN, _TRIAL_STEPS, lambda each, number=number: tell(number, each))  # type: ignore[misc]
-    finalists = sorted(climbs, key=lambda climb: -climb.height)[:_FINALISTS]
-    for climb in finalists:
-        climb.go_on(step, _FINAL_GAIN, MOST_STEPS, lambda each: tell(len(climbs) - 1, each))
-    return max(finalists, key=lambda climb: climb.height)
+
+    def told(climb: Climb) -> None:
+        tell(len(starts) - len(climbs), climb)
+
+    for steps, share in _ROUNDS:
+        if (kept := max(_FINALISTS, ceil(share * len(starts)))) < len(climbs):
+            for climb in climbs:
+                climb.go_on(step, _TRIAL_GAIN, steps, told)
+            climbs = sorted(climbs, key=lambda climb: -climb.height)[:kept]
+    for climb in climbs:
+        climb.go_on(step, _FINAL_GAIN, MOST_STEPS, told)
+    return max(climbs, key=lambda climb: climb.height)

@@ -11,13 +11,14 @@ from hydedsl.learning.em.gaussian import Gaussian
 from hydedsl.learning.em.groups import Group, Instances, Integrator
 from hydedsl.learning.em.latent import Latent
 from hydedsl.learning.em.quadrature import Quadrature
+from hydedsl.learning.em.repeats import Repeats
 from hydedsl.learning.em.sums import Share, require_room, scaled
 
 
 class Integrals:
     """A `Source`. Parts that are wholly linear and Normal are solved exactly, and the others by quadrature."""
 
-    def __init__(self, latent: Latent, factors: Sequence[Factor]) -> None:
+    def __init__(self, latent: Latent, factors: Sequence[Factor], repeats: Repeats) -> None:
         self._latent, self._factors = latent, factors
         self._places = [np.flatnonzero(factor.continuous.max(axis=1) >= 0) for factor in factors]
         scopes = [_Scopes(f.discrete[at], f.continuous[at]) for f, at in zip(factors, self._places, strict=True)]
@@ -31,12 +32,14 @@ class Integrals:
         self.count, self.weights = int(self._copies.sum()), np.ones(len(self._copies))
         self.factors = parts.factors(np.arange(self.count, dtype=np.uint32))
         is_curved, is_twisted = np.zeros((2, len(self._copies)), bool)
-        for factor, own in zip(factors, parts.of_rows, strict=True):
+        for factor, places, own in zip(factors, self._places, parts.of_rows, strict=True):
+            self.weights[own] = repeats.weights(factor.piece)[places]
             is_curved[own] |= not factor.is_gaussian
             is_twisted[own] |= factor.curvature > 1
         kinds = np.where(is_curved, 2 * self._sizes + is_twisted, 0)
         self._groups: list[tuple[np.ndarray, Integrator]] = []
-        for kind in np.unique(kinds).tolist():
+        kinds[self.weights == 0] = -1
+        for kind in np.unique(kinds[kinds >= 0]).tolist():
             group, own = self._group(kinds == kind), np.repeat(kinds == kind, self._copies)
             self._groups.append((own, Quadrature(group, bool(kind % 2)) if kind else Gaussian(group)))
 
@@ -57,7 +60,7 @@ class Integrals:
         return Group(self._latent, instances, ids, np.concatenate([[0], self._sizes[of_copy].cumsum()]))
 
     def numbers(self, estimates: Estimates) -> tuple[np.ndarray, float]:
-        logs = np.empty(self.count)
+        logs = np.zeros(self.count)
         for own, integrator in self._groups:
             logs[own] = integrator.logs(estimates)
         return scaled(logs, self.factors.offsets, self.weights)

@@ -7,7 +7,9 @@ import numpy as np
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import ramp
 from hydedsl.network.expressions import Anchor, Over, Position, Reduce, Ref, Term, children
-from hydedsl.network.network import Network, Node
+from hydedsl.network.network import Network
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.learning.em.factors import flat
 from hydedsl.plan import Plan
 
 
@@ -30,13 +32,14 @@ class Repeats:
             self._counts = np.zeros(len(prints))
             self._counts[kinds.first] = kinds.counts
 
-    def weights(self, node: Node) -> np.ndarray:
-        """How many times each cell counts, if it reads a variable."""
-        shape = self._frame.shape(node)
-        if self._dimension not in node.axes:
-            return np.broadcast_to(1.0, shape)
-        axis = node.axes.index(self._dimension)
-        return np.broadcast_to(self._counts[ramp(shape[axis], axis, len(shape))], shape)
+    def weights(self, piece: Piece) -> np.ndarray:
+        """How many times each of its cells counts, if it reads a variable."""
+        shape, counts = self._frame.shape(piece.node), np.ones(())
+        if self._dimension in piece.node.axes:
+            axis = piece.node.axes.index(self._dimension)
+            counts = self._counts[ramp(shape[axis], axis, len(shape))]
+        first_entries = (..., *[0] * len(piece.cells.event))
+        return flat(piece.cells.read(np.broadcast_to(counts, shape))[first_entries], piece.site())
 
 
 def _is_plain(network: Network, dimension: str) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hydedsl.errors import DataError
 from hydedsl.learning.design import Cases
-from hydedsl.learning.em.factors import Estimates, Factor, flat
+from hydedsl.learning.em.factors import Estimates, Factor
 from hydedsl.learning.em.latent import Latent
 from hydedsl.learning.em.repeats import Repeats
 from hydedsl.learning.em.sums import Listed, Source, Sums
@@ -25,7 +25,7 @@ class Step:
     def __init__(self, problem: Problem, starts: Estimates) -> None:
         plan, latent = problem.plan, Latent(problem.plan, problem.known)
         self._whole: dict[Learner, list[tuple[Rows, np.ndarray]]] = {learner: [] for learner in starts}
-        self._constant, self._repeats = 0.0, None if latent.variables.continuous else Repeats(plan)
+        self._constant, self._repeats = 0.0, Repeats(plan)
         factors = [
             Factor(latent, piece, problem.learner_of(piece))
             for piece in (*plan.observed, *latent.pieces)
@@ -35,7 +35,7 @@ class Step:
         if latent.variables.continuous:
             from hydedsl.learning.em.integrals import Integrals
 
-            sources.append(Integrals(latent, [factor for factor in factors if factor.continuous.size]))
+            sources.append(Integrals(latent, [factor for factor in factors if factor.continuous.size], self._repeats))
         self._sums = Sums(sources, latent.sizes) if sources else None
         touched = {factor.learner for factor in factors if factor.discrete.size or factor.continuous.size}
         self.open = [learner for learner in starts if learner in touched]
@@ -48,10 +48,7 @@ class Step:
         if (is_whole := ~(is_smooth | is_listed)).any():
             self._add_whole(factor, None if is_whole.all() else np.flatnonzero(is_whole), problem)
         if is_listed.any():
-            weights, piece = np.ones(factor.cells), factor.piece
-            if self._repeats:
-                first_entries = (..., *[0] * len(piece.cells.event))
-                weights = flat(piece.cells.read(self._repeats.weights(piece.node))[first_entries], piece.site())
+            weights = self._repeats.weights(factor.piece)
             if len(places := np.flatnonzero(is_listed & ~is_smooth & (weights > 0))):
                 yield Listed(factor, places, weights[places])
 
