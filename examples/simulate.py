@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import hydedsl
+
 SEED = 1
 
 
@@ -107,6 +109,23 @@ def ringing(rng: np.random.Generator, birds: int = 150, years: int = 8) -> pd.Da
     return long_table(bird=numbered(birds)[:, None], year=year, seen=yes_or_no(seen))[(year >= ringed).ravel()]
 
 
+def embolism(rng: np.random.Generator, patients: int = 600) -> pd.DataFrame:
+    truth = hydedsl.load(Path(__file__).with_name("embolism_truth.hyde"))
+    prior = hydedsl.with_labels(truth.simulate(draws=patients, seed=int(rng.integers(2**32)))).prior
+    table = long_table(**{name: prior[name].values for name in truth.graph}).round(1)
+    return table.mask(rng.random(table.shape) < 0.05)
+
+
+def beans(rng: np.random.Generator, beans: int = 240) -> pd.DataFrame:
+    variety = rng.integers(3, size=beans)
+    return long_table(
+        variety=np.where(rng.random(beans) < 1 / 3, "", np.take(["black", "kidney", "navy"], variety)),
+        length=rng.normal(np.take([10, 15, 8], variety), 1.2).round(1),
+        glossy=rng.random(beans) < np.take([0.3, 0.9, 0.6], variety),
+        spots=rng.poisson(np.take([3, 1, 0.5], variety)),
+    )
+
+
 if __name__ == "__main__":
     for simulate in (
         mixture,
@@ -120,6 +139,8 @@ if __name__ == "__main__":
         var,
         volatility,
         ringing,
+        embolism,
+        beans,
     ):
         name, table = simulate.__name__, simulate(np.random.default_rng(SEED))
         text = f"Simulated data: {name}.hyde gives the true values\n" + table.to_csv(index=False, lineterminator="\n")

@@ -5,6 +5,7 @@ import runpy
 import nbclient
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from support import EXAMPLES, assert_moments
@@ -93,3 +94,17 @@ def test_pump_by_bayes_rule():
     odds /= (1 - wear) * sound * stats.gamma.pdf(3.1, 8, scale=1 / 4)
     answer = hydedsl.load(EXAMPLES / "pump.hyde").query("Worn", {"age": 8, "Sensor": 75, "Vibration": 3.1})
     assert (answer.exact, answer["Worn"]["yes"]) == (True, pytest.approx(odds / (1 + odds)))
+
+
+def test_embolism_is_learned_back():
+    truth, sketch = (hydedsl.load(EXAMPLES / f"{name}.hyde") for name in ("embolism_truth", "embolism"))
+    rows = EXAMPLES / "embolism.csv"
+    cases = pd.read_csv(rows, skiprows=1).dropna()
+    expected, found = (model.predict(cases, "pe") for model in (truth, sketch.fit(rows)))
+    assert abs(found - expected).to_numpy().mean() < 0.02
+
+
+def test_beans_are_learned_back():
+    fitted = hydedsl.load(EXAMPLES / "beans.hyde").fit(EXAMPLES / "beans.csv")
+    found = fitted.predict(pd.DataFrame({"variety": ["black", "kidney", "navy"]}), "length")["length"]
+    assert found.to_numpy() == pytest.approx(np.array([[10, 1.2], [15, 1.2], [8, 1.2]]), abs=0.35)
