@@ -6,10 +6,10 @@ import numpy as np
 
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import ramp
-from hydedsl.network.expressions import Anchor, Over, Position, Reduce, Ref, Term, children
-from hydedsl.network.network import Network
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.learning.em.factors import flat
+from hydedsl.network.expressions import Anchor, Over, Position, Reduce, Ref, Term, children
+from hydedsl.network.network import Network
 from hydedsl.plan import Plan
 
 
