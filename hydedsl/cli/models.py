@@ -33,9 +33,9 @@ def _check(call: argparse.Namespace) -> None:
         pose(language.read_program(call.model), model.network, call.data, pseudocount=1)
     elif call.data:
         from hydedsl.data import bind
-        from hydedsl.plan import make_plan
+        from hydedsl.plan import before_decisions, make_plan
 
-        make_plan(model.network, bind(model.network, call.data))
+        make_plan(*before_decisions(model.network, bind(model.network, call.data)))
     count = len(model.network.nodes)
     words = f"{call.model}: no mistakes in {count:,} node{'s' * (count != 1)}{', nor in the data' * bool(call.data)}"
     print(json.dumps({"ok": True, "nodes": list(model.network.nodes)}) if call.json else words)

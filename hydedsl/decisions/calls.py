@@ -166,7 +166,7 @@ class Decisions:
                     note = f"There is no exact solution within reach, because {reason}."
             return by_draws(problem, note)
         except Impossible:
-            Queries(problem.question.network).blame(problem.question)
+            Queries(problem.question.network).blame(problem.as_findings())
         except OutOfReach as reason:
             raise refusal(reason, "a simulation", "decide fewer cells at once, or give `draws`") from None
         except Affected as affected:

@@ -47,6 +47,7 @@ class Solved:
         self._problem, self._diagram, self._agenda = problem, diagram, agenda_for(problem, diagram)
         self._solution = solve(diagram, self._agenda)
         self.expected_utility = self._solution.expected_utility
+        problem.require_defined(self.expected_utility)
         self._planned: dict[int, Potential] = {}
 
     @cached_property
@@ -91,7 +92,9 @@ def outcomes_of(problem: Problem, diagram: Diagram, policies: np.ndarray) -> lis
             raise
         return [each for half in np.array_split(policies, 2) for each in outcomes_of(problem, diagram, half)]
     shares = np.zeros((1, len(spread.totals))) if spread.shares is None else spread.shares
-    columns = np.broadcast_arrays(spread.values, spread.mean * unit, np.sqrt(spread.variance) * unit)
+    sds = np.where(np.isfinite(spread.mean), np.sqrt(spread.variance), np.inf)
+    columns = np.broadcast_arrays(spread.values, spread.mean * unit, sds * unit)
+    problem.require_defined(abs(columns[1][columns[0] > 0]))
     return [
         Outcome(mean, sd, 0.0, spread.totals[own > 0] * unit, own[own > 0]) if chance else None
         for chance, mean, sd, own in zip(

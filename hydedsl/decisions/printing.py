@@ -34,7 +34,7 @@ def policy_text(name: str, policy: Any, most_rows: int) -> str:
     if rule and len(rule.uses) < policy.index.nlevels:
         policy = _only_by(policy, [clue.name for clue in rule.uses])
     places, depths, more = np.arange(len(policy)), np.full(len(policy), policy.index.nlevels), []
-    if len(policy) > _FEW_ROWS and rule:
+    if len(policy) > _FEW_ROWS:
         is_marked = policy.isin(MARKS).to_numpy()
         places, depths = _merged(policy, np.flatnonzero(~is_marked))
         if is_marked.any():
@@ -71,5 +71,5 @@ def _merged(table: pd.Series, places: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _situation(label: Any) -> str:
     if not isinstance(label, pd.Interval):
         return label_text(label)
-    low, high = (f"{end:.12g}" if isfinite(end) else "" for end in (label.left, label.right))
-    return f"{low} to {high}" if low and high else f"above {low}" if low else f"up to {high}" if high else _ANY
+    ends = {"above": label.left, "up to": label.right}
+    return ", ".join(f"{word} {end:.12g}" for word, end in ends.items() if isfinite(end)) or _ANY

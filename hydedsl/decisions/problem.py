@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data, Observations, bind
-from hydedsl.errors import InferenceError
+from hydedsl.errors import InferenceError, listing
 from hydedsl.inference.question import Question
 from hydedsl.network.decisions import at_random, decisions_in_order, is_stepwise
 from hydedsl.network.frame import Frame
@@ -127,6 +127,18 @@ class Problem:
         question = Question(network, replace(self.observations, lines=lines), targets, {})
         return replace(question, kept=self.fitted.kept, fixed=self.fitted.fixed) if self.fitted else question
 
+    def require_defined(self, utilities: np.ndarray | float) -> None:
+        with np.errstate(invalid="ignore"):
+            if np.isnan(np.sum(utilities)):
+                raise undefined_utility([self.network.nodes[name] for name in self.utilities])
+
+    def as_findings(self) -> Question:
+        """In which the choices that were made are evidence like any other, so that they can share a blame."""
+        question = self.question
+        lines = {node.name: np.where(self.frame.exists(node), 0, -1) for node in self.decisions}
+        observations = replace(question.observations, lines={**question.observations.lines, **lines})
+        return replace(question, observations=observations, targets=())
+
     def knowing(self, decision: str, names: Sequence[str]) -> "Problem":
         """In which a decision knows these nodes, and no others, beside what earlier ones knew."""
         node = replace(self.network.nodes[decision], informed_by=tuple(dict.fromkeys(names)))
@@ -150,9 +162,11 @@ class Problem:
         return replace(self, observations=replace(self.observations, values=values))
 
 
-def undefined_utility(node: Node) -> InferenceError:
+def undefined_utility(nodes: Sequence[Node]) -> InferenceError:
+    """`nodes` are the suspects."""
+    names = listing(f"`{node.name}`" for node in nodes)
     hint = "look for a logarithm or root of a negative number, 0 / 0, a missing input, or infinities that cancel"
-    return InferenceError(f"the utility `{node.name}` is undefined after some choices", node.span, hint)
+    return InferenceError(f"the utility from {names} is undefined after some choices", nodes[0].span, hint)
 
 
 def pose(network: Network, evidence: Data | None, posterior: Any) -> Problem:

@@ -197,12 +197,13 @@ def _intervals(
         stays = chosen(rows, middle := (low + high) / 2) == codes[rows, places]
         low, high = np.where(stays, middle, low), np.where(stays, high, middle)
     spread = np.subtract(*np.quantile(points, [0.75, 0.25])) or np.ptp(points) or 1.0
-    cuts = np.array([_rounded(cut, spread) for cut in high.tolist()])
+    cuts = np.array([_rounded(cut, spread) for cut in high.tolist()]) if (points % 1).any() else np.floor(high)
     starts = np.concatenate([np.full(len(everyone), -np.inf), cuts])
     rows, codes = np.concatenate([everyone, rows]), np.concatenate([codes[:, 0], codes[rows, places + 1]])
     rows, starts, codes = (each[np.argsort(rows, kind="stable")] for each in (rows, starts, codes))
     ends = np.where(np.append(rows[1:] == rows[:-1], False), np.roll(starts, -1), np.inf)
-    return rows, pd.IntervalIndex.from_arrays(starts, ends), codes
+    kept = starts < ends  # Rounding may have closed a stretch.
+    return rows[kept], pd.IntervalIndex.from_arrays(starts[kept], ends[kept]), codes[kept]
 
 
 def _rounded(cut: float, spread: float) -> float:

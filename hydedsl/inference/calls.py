@@ -1,6 +1,7 @@
 """What `Model`'s methods do: bind the data, make the plan, and hand it to an engine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -19,7 +20,7 @@ from hydedsl.inference.reuse import Reuse
 from hydedsl.lowering import export
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Network, Role
-from hydedsl.plan import make_plan
+from hydedsl.plan import before_decisions, make_plan
 from hydedsl.plan.explain import Explanation, explain_plan, explain_without_data
 from hydedsl.plan.passes import run_passes
 from hydedsl.results.stored import Fit, read_fit
@@ -43,7 +44,7 @@ def _untraced[**P, R](call: Callable[P, R]) -> Callable[P, R]:
 @_untraced
 def explain(network: Network, data: Data | None) -> Explanation:
     try:
-        plan = make_plan(network, bind(network, data))
+        plan = make_plan(*before_decisions(network, bind(network, data)))
     except DataError:
         if data is not None:
             raise
@@ -64,7 +65,7 @@ def sample(
     observations = bind(network, data)
     if data is not None:
         _require_observed(network, observations)
-    plan = make_plan(network, observations, requested=kept or ())
+    plan = make_plan(*before_decisions(network, observations, kept or ()), requested=kept or ())
     return sampling.sample(plan, options, kept, _settings(network, init, plan.frame), rng, source)
 
 
@@ -84,7 +85,8 @@ def log_likelihood(network: Network, data: Data | None, posterior: Any) -> xr.Da
     fit = read_fit(network, posterior)
     observations = _observations(network, data, fit)
     _require_observed(network, observations)
-    return likelihood.log_likelihood(network, observations, fit)
+    network, observations = before_decisions(network, observations)
+    return likelihood.log_likelihood(network, observations, replace(fit, network=network))
 
 
 def _observations(network: Network, data: Data | None, fit: Fit | None, do: Data | None = None) -> Observations:

@@ -24,7 +24,7 @@ from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Constant, Expr
 from hydedsl.network.laws import Draw
 from hydedsl.network.network import Network
-from hydedsl.plan import Plan, make_plan
+from hydedsl.plan import Plan, before_decisions, make_plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,8 @@ def pose(program: language.Program, network: Network, data: Data, pseudocount: A
     network = with_rows_as_cases(network)
     observations = bind(network, data, code_type=np.float32)
     lessons = lessons_of(program, network, observations.frame)
-    plan = make_plan(_with_stand_ins(network, lessons), observations)
+    learned = [lesson.node.name for lesson in lessons]
+    plan = make_plan(*before_decisions(_with_stand_ins(network, lessons), observations, learned))
     _require_evidence(plan, lessons)
     known = plan.known.given({})
     fill(known, in_order([piece for piece in plan.needed if not piece.is_random], known))

@@ -128,5 +128,5 @@ def _defined(network: Network, observations: Observations, pieces: list[Piece]) 
 def _require_decisions(network: Network, observations: Observations) -> None:
     for name, node in network.nodes.items():
         if node.role is Role.DECISION and name not in observations.values and network.graph.out_degree(name):
-            hint = f"fix it in the data or with `do=`, or give it a rule: `model.replace('{name} = ...')`"
+            hint = f"fix it in the data or with `do=`, or give it a rule: `model.replace('{name} in {{...}} = ...')`"
             raise InferenceError(f"the decision `{name}` has not been made", node.span, hint)

@@ -59,7 +59,10 @@ class World:
             self.choose(turn, self.choices(rules[turn]))
 
     def utilities(self) -> np.ndarray:
-        return self.parts.sum(axis=0) + self.layout.constant
+        with np.errstate(invalid="ignore"):
+            values = self.parts.sum(axis=0) + self.layout.constant
+        self.layout.problem.require_defined(values)
+        return values
 
     def _steps_of(self, stage: Stage) -> Iterator[tuple[Evaluator, Site, Luck]]:
         for block in stage.blocks:
@@ -85,5 +88,5 @@ class World:
                 values = np.broadcast_to(values_at(part, site, None), site.shape)
                 total = values.sum(axis=tuple(range(1, values.ndim))) if prod(site.shape[1:]) > 1 else values.ravel()
                 if np.isnan(total).any():
-                    raise undefined_utility(site.piece.node)
+                    raise undefined_utility([site.piece.node])
                 self.parts[stage, rows] += total
