@@ -24,7 +24,7 @@ from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.exact.splitting import with_gates_inlined
 from hydedsl.inference.options import check_count, check_method, generator, node_names
 from hydedsl.inference.queries import Queries
-from hydedsl.network.decisions import unknowable
+from hydedsl.network.decisions import decisions_in_order, unknowable
 from hydedsl.network.network import Network, Role
 from hydedsl.network.tables import tables_of
 
@@ -56,7 +56,10 @@ class Decisions:
     """It keeps what can be worked out once for a network."""
 
     def __init__(self, network: Network) -> None:
-        self._tables = tables_of(network, with_decisions=True)
+        if not any(node.role is Role.UTILITY for node in network.nodes.values()):
+            hint = "add a line such as `utility Profit = ...`"
+            raise InferenceError("this model has no utility to maximise", hint=hint)
+        self._tables, self._order = tables_of(network, with_decisions=True), decisions_in_order(network)
         self._network = network if self._tables else with_gates_inlined(network)
 
     def decide(self, evidence: Data | None, posterior: Any, *choices: Any) -> Strategy:
@@ -117,11 +120,13 @@ class Decisions:
         return self._answered(problem, options, exactly, lambda asked, _: comparison_of(labels, drawn(asked)), False)
 
     def _pose(self, evidence: Data | None, posterior: Any) -> Problem:
-        if not any(node.role is Role.UTILITY for node in self._network.nodes.values()):
-            raise InferenceError(
-                "this model has no utility to maximise", hint="add a line such as `utility Profit = ...`"
-            )
-        return pose(self._network, evidence, posterior)
+        if evidence is None and posterior is None:
+            return self._plain
+        return pose(self._network, self._order, evidence, posterior)
+
+    @cached_property
+    def _plain(self) -> Problem:
+        return pose(self._network, self._order, None, None)
 
     def _known_with(self, node: Any, decision: Any) -> list[str]:
         """What the decision would list."""

@@ -13,6 +13,7 @@ from hydedsl.inference.exact.graph import Block, OutOfReach
 from hydedsl.inference.exact.tabulation import tabulate
 from hydedsl.network.network import Role, reachable
 from hydedsl.network.tables import Table
+from hydedsl.plan.planner import is_discrete
 
 
 @dataclass(frozen=True)
@@ -72,21 +73,17 @@ def diagram_of(problem: Problem, inlined: Collection[str] = ()) -> Diagram:
     question, terms = problem.question, terms_of(problem, inlined)
     if kept := sorted(question.read.intersection(question.given)):
         raise OutOfReach(f"`{kept[0]}` has the posterior's draws")
+    if smooth := next((piece for piece in terms.unknown if piece.is_random and not is_discrete(piece)), None):
+        raise OutOfReach(f"`{smooth.node.name}` is continuous")
     try:
         tabulated = tabulate(question.plan, terms.unknown, terms=terms.pieces)
     except OutOfReach as reason:
         # A computed node with too many values for a table of its own may be written out in the utilities.
         node = problem.network.nodes.get(reason.node or "")
-        is_tabulated = node and all(
-            each.finite or each.role is not Role.RANDOM for each in question.plan.network.nodes.values()
-        )
-        if not node or not is_tabulated or node.role not in (Role.DETERMINISTIC, Role.UTILITY) or node.name in inlined:
+        if not node or node.role not in (Role.DETERMINISTIC, Role.UTILITY) or node.name in inlined:
             raise
         computed = {name for name, each in problem.network.nodes.items() if each.role is Role.DETERMINISTIC}
         return diagram_of(problem, {*inlined, node.name, *reachable(problem.network.graph, [node.name]) & computed})
-    if tabulated.gaussian:
-        name = tabulated.gaussian[0].node.name
-        raise OutOfReach(f"`{name}` is continuous", name)
     variables, sizes = tabulated.variables, np.zeros(tabulated.variables.discrete, np.int64)
     for name, states in variables.states.items():
         sizes[variables.ids[name][variables.ids[name] >= 0]] = len(states)

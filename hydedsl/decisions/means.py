@@ -10,7 +10,8 @@ from hydedsl.decisions.problem import Problem
 from hydedsl.decisions.terms import value_of
 from hydedsl.evaluate.order import components
 from hydedsl.network.degree import degree
-from hydedsl.network.expressions import Apply, Constant, Expr, Ref, references
+from hydedsl.network.distributions import FAMILIES, POSITIVE
+from hydedsl.network.expressions import Apply, Cases, Constant, Expr, Ref, references
 from hydedsl.network.laws import Choice, Draw, Law, Point, leaves
 from hydedsl.network.network import Network, Node, Role, reachable
 
@@ -53,7 +54,7 @@ def with_means(problem: Problem, keeping: Collection[str] = ()) -> Problem:
     for [name, *_], is_cycle in reversed(list(components(graph))):
         if name not in fixed and name not in problem.utilities and not graph.out_degree(name):
             graph.remove_node(name)
-        elif not is_cycle and (mean := _mean_node(nodes[name])):
+        elif not is_cycle and (mean := _mean_node(network, nodes[name])):
             later = reachable(graph, [name])
             if fixed.isdisjoint(later) and all(_is_affine(nodes[each], later) for each in later - {name}):
                 nodes[name], read = mean, {ref.node for ref in references(mean)}
@@ -68,20 +69,31 @@ def _is_affine(node: Node, names: Collection[str]) -> bool:
     )
 
 
-def _mean_node(node: Node) -> Node | None:
+def _mean_node(network: Network, node: Node) -> Node | None:
     if node.role is not Role.RANDOM or node.finite:
         return None
-    lines = [replace(line, law=law) for line in node.lines if (law := _mean_law(line.law))]
+    finite = {name for name in network.graph.pred[node.name] if network.nodes[name].finite}
+    laws = [_mean_law(line.law, () if line.vector_axes else finite) for line in node.lines]
+    lines = [replace(line, law=law) for line, law in zip(node.lines, laws, strict=True) if law]
     return replace(node, role=Role.DETERMINISTIC, lines=tuple(lines)) if len(lines) == len(node.lines) else None
 
 
-def _mean_law(law: Law) -> Law | None:
+def _mean_law(law: Law, finite: Collection[str]) -> Law | None:
     match law:
         case Choice(_, branches):
-            means = tuple(filter(None, map(_mean_law, branches)))
+            means = tuple(filter(None, (_mean_law(branch, finite) for branch in branches)))
             return replace(law, branches=means) if len(means) == len(branches) else None
         case Draw(family, parameters) if family in _WITH_MEAN_MU and "mu" in dict(parameters):
-            return Point(dict(parameters)["mu"], span=law.span)
+            return _if_valid(law, dict(parameters)["mu"], finite)
         case Draw(family, parameters) if family in _MEANS and (mean := _MEANS[family](**dict(parameters))):
-            return Point(mean, span=law.span)
+            return _if_valid(law, mean, finite)
     return law if isinstance(law, Point) else None
+
+
+def _if_valid(draw: Draw, mean: Expr, finite: Collection[str]) -> Point:
+    """It is undefined where `finite` nodes make a scale or a rate invalid, so that the mistake is not hidden."""
+    for name, value in draw.parameters:
+        read = {ref.node for ref in references(value)}
+        if read and read.issubset(finite) and FAMILIES[draw.family].parameter(name).constraint is POSITIVE:
+            mean = Cases((_of(">", value, Constant(0.0)),), (mean, Constant(np.nan)))
+    return Point(mean, span=draw.span)

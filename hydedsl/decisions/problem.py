@@ -12,7 +12,7 @@ import pandas as pd
 from hydedsl.data import Data, Observations, bind
 from hydedsl.errors import InferenceError, listing
 from hydedsl.inference.question import Question
-from hydedsl.network.decisions import at_random, decisions_in_order, is_stepwise
+from hydedsl.network.decisions import at_random, is_stepwise
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Network, Node, Role
 from hydedsl.results.answer import state_index
@@ -70,11 +70,14 @@ class Problem:
         """The labels of a labelled node."""
         if name not in self._labels:
             node = self.network.nodes[name]
-            self._labels[name] = state_index(node, self.frame, np.zeros(0))
+            # Most nodes share their labels with others. As keys, `true` and 1 would be the same.
+            if (key := (repr(node.labels),)) not in self._labels:
+                self._labels[key] = state_index(node, self.frame, np.zeros(0))
+            self._labels[name] = self._labels[key]
         return self._labels[name]
 
     @cached_property
-    def _labels(self) -> dict[str, pd.Index]:
+    def _labels(self) -> dict[str | tuple[str], pd.Index]:
         return {}
 
     def name_of(self, cell: Cell) -> str:
@@ -165,12 +168,11 @@ class Problem:
 def undefined_utility(nodes: Sequence[Node]) -> InferenceError:
     """`nodes` are the suspects."""
     names = listing(f"`{node.name}`" for node in nodes)
-    hint = "look for a logarithm or root of a negative number, 0 / 0, a missing input, or infinities that cancel"
+    hint = "look for 0 / 0, a logarithm or a scale below 0, a missing input, or infinities that cancel"
     return InferenceError(f"the utility from {names} is undefined after some choices", nodes[0].span, hint)
 
 
-def pose(network: Network, evidence: Data | None, posterior: Any) -> Problem:
-    decisions = decisions_in_order(network)
+def pose(network: Network, decisions: Sequence[Node], evidence: Data | None, posterior: Any) -> Problem:
     if posterior is None:
         return Problem(network, bind(network, evidence), decisions)
     from hydedsl.inference.averaged.fitted import ask_with

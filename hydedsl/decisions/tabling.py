@@ -53,6 +53,7 @@ class _Tabler:
     def __init__(self, problem: Problem, found: Found) -> None:
         self._problem, self._found, self._nodes = problem, found, problem.network.nodes
         self._clue, self._index = cache(self._make_clue), problem.choices
+        self._array = cache(lambda name: problem.choices(name).to_numpy())
         self._written = {name: place for place, name in enumerate(self._nodes)}
 
     def run(self) -> tuple[dict[str, Any], dict[str, Rule]]:
@@ -144,7 +145,7 @@ class _Tabler:
             rows, intervals, codes = _intervals(rule, flat, number, is_marked.ravel())
             index = {clue: (labels, at[rows]) for clue, (labels, at) in index.items()}
             index[number], is_marked = pd.factorize(intervals)[::-1], is_marked.ravel()[rows]
-        labels = rule.choices.to_numpy()
+        labels = self._array(sheet.cell.node)
         if is_marked.any():
             marked = np.array([*rule.choices, self._found.mark], object)
             labels, codes = marked, np.where(is_marked, len(labels), codes)
@@ -176,7 +177,7 @@ class _Tabler:
 def _index_of(levels: Sequence[Clue], index: dict[Clue, tuple[Any, np.ndarray]]) -> pd.Index:
     labels, codes = zip(*map(index.__getitem__, levels), strict=True)
     if len(levels) == 1:
-        return labels[0][codes[0]].rename(levels[0].name)
+        return labels[0].rename(levels[0].name)  # Each of its labels has one row, in their order.
     return pd.MultiIndex(labels, codes, names=[clue.name for clue in levels], verify_integrity=False)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from itertools import accumulate
+from math import prod
 
 import numpy as np
 
@@ -9,13 +10,14 @@ from hydedsl.elimination.buckets import make_buckets, volume
 from hydedsl.elimination.ordering import greedy_order
 from hydedsl.jit import Kernel
 
+_ENTRIES_IN_ANY_ORDER = 5000  # One table over all the variables would cost less than planning.
 _MOST_ATTEMPTS = 12
 _ENTRIES_AN_ATTEMPT = 500_000  # Another order is tried for each so many entries that the best so far would take.
 
 
 def order_of(variables: Collection[int], scopes: Sequence[Sequence[int]], sizes: Sequence[int]) -> list[int]:
     """`scopes` are those of all the tables that hold one of the variables."""
-    if len(variables) < 2:
+    if len(variables) < 2 or prod(sizes[each] for each in set().union(*scopes)) <= _ENTRIES_IN_ANY_ORDER:
         return list(variables)
     listed = list(variables)
     places = {variable: place for place, variable in enumerate(listed)}

@@ -43,7 +43,7 @@ def batches(
         return
     nodes, time = evaluator.network.nodes, evaluator.network.time
     steps = len(evaluator.frame.labels[time.name]) if stepwise and time else 1
-    size = max(1, _ENTRIES_AT_ONCE * steps // max(_entries(evaluator, piece) for piece in pieces))
+    size = max(1, _ENTRIES_AT_ONCE * steps // max(entries_of(evaluator, piece) for piece in pieces))
     names = {name for piece in pieces for name in (piece.node.name, *piece.parents)}
     arrays = {name: evaluator.values[name] for name in names}
     for start in range(0, draws, size):
@@ -51,7 +51,7 @@ def batches(
         yield replace(evaluator, values=part), min(size, draws - start)
 
 
-def _entries(evaluator: Evaluator, piece: Piece) -> int:
+def entries_of(evaluator: Evaluator, piece: Piece) -> int:
     """Roughly the size of the largest array that one draw of a piece goes through."""
     extra = 1
     for term in walk(piece.law):

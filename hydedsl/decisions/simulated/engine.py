@@ -22,7 +22,7 @@ from hydedsl.results.answer import known_states
 
 _MOST_DRAWS, _FEWEST_DRAWS, _FEWEST_FRESH = 200_000, 5_000, 20_000
 # In cells: those that are worked out by default, at most, and held at once; and what playing a stage costs besides.
-_USUAL_WORK, _MOST_WORK, _MOST_HELD, _A_PLAY = 2 * 10**8, 5 * 10**10, 2 * 10**7, 20_000
+_USUAL_WORK, _MOST_WORK, _MOST_HELD, _A_PLAY = 2 * 10**8, 5 * 10**10, 10**7, 20_000
 _BATCHES = 50
 _MOST_STATES, _PROBES = 64, 2001
 _FOR_LEARNING, _FOR_VALUING, _FOR_EXPLORING = range(3)

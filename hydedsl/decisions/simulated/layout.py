@@ -10,6 +10,7 @@ import numpy as np
 from hydedsl.decisions.agenda import agenda_of
 from hydedsl.decisions.problem import Cell, Problem
 from hydedsl.decisions.terms import terms_of
+from hydedsl.evaluate.forward import entries_of
 from hydedsl.evaluate.order import Block, in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.inference.exact.columns import Columns, Variables
@@ -20,15 +21,14 @@ _MOST_CELLS = 200_000
 
 @dataclass(frozen=True)
 class Stage:
-    """The cells and the terms of the utility that have waited only for one turn. The first stage waits for none."""
+    """The cells and the terms of the utility that have waited only for one turn. The first stage waits for none.
+
+    `size` is roughly its work for each draw, in simple cells.
+    """
 
     blocks: list[Block]
     terms: list[Piece]
-
-    @property
-    def size(self) -> int:
-        pieces = [*self.terms, *(piece for block in self.blocks for piece in block.pieces)]
-        return sum(prod(piece.cells.full_shape) for piece in pieces)
+    size: int
 
 
 class Layout:
@@ -93,7 +93,14 @@ class Layout:
             return parts
 
         drawn, terms = by_stage({piece: self.ids[piece.node.name] for piece in self._forward}), by_stage(self._terms)
-        return [Stage(in_order(pieces, self.known), own) for pieces, own in zip(drawn, terms, strict=True)]
+        return [
+            Stage(in_order(pieces, self.known), own, sum(map(self._size, pieces + own)))
+            for pieces, own in zip(drawn, terms, strict=True)
+        ]
+
+    def _size(self, piece: Piece) -> int:
+        labels = len(self.problem.choices(piece.node.name)) if piece.node.labels and piece.is_random else 1
+        return max(entries_of(self.known, piece), prod(piece.cells.full_shape) * labels)
 
     def blocks_for(self, variables: Sequence[int]) -> list[Block]:
         """Those that work out just these computed variables."""

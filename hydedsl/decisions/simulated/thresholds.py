@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 _SEGMENTS = 128
 _DRAWS_BEYOND = 15  # The outermost knots.
-_PENALTY = 4  # For each knot, in units of the noise's variance.
+_PENALTY = 2  # For each knot, in units of the noise's variance.
 _GRID = 8  # Points in a segment.
 _LEAST_SCORE, _SCORE_TO_MOVE = 2.0, 3.5  # Standard errors.
 

@@ -61,6 +61,8 @@ def full_tables(network: Network) -> list[Table]:
         labels = tuple(state_index(nodes[name], known.frame, variables.states[name]).tolist())
         if nodes[name].role is Role.DECISION:
             by_name[name] = decision_table(name, labels, tuple(filter(names.__contains__, nodes[name].informed_by)))
+        elif (own := tables_of(Network({}, {name: nodes[name]}))) and set(own[0].parents) == set(parents):
+            by_name[name] = own[0]  # With the very digits that were written.
         else:
             # A combination of parents that cannot arise may give a value that the node never takes.
             chances = np.where(chances.any(axis=-1, keepdims=True), chances, 1 / len(labels))

@@ -54,7 +54,7 @@ class Tabulated:
 def tabulate(plan: Plan, unknown: Sequence[Piece], split: bool = True, terms: Sequence[Piece] = ()) -> Tabulated:
     """`unknown` must hold all the pieces that they, the plan's observed ones or the `terms` read.
 
-    Terms are computed pieces that nothing reads. They get a table of their values, however many those are.
+    Terms are computed from discrete cells alone. They get a table of their values, however many those are.
     """
     return _Tabulator(plan, unknown, split).run(terms)
 
@@ -174,10 +174,7 @@ class _Tabulator:
         self._blocks.append(self._defined(Block(members, tables, own), site, branches, 1 / max(1, len(states))))
 
     def _values(self, term: Piece) -> Block:
-        if (columns := self._columns(term)).continuous:
-            name = columns.all[columns.continuous[0]].node
-            raise OutOfReach(f"`{name}` is continuous", name)
-        if columns.combinations > _MOST_UNSPLIT:
+        if (columns := self._columns(term)).combinations > _MOST_UNSPLIT:
             columns = self._columns(term := self._smaller(term))
         site, branches, _ = self._tried(term, columns)
         tables = _by_cell(certain_value(branches), site, tuple(map(len, columns.states)))
