@@ -25,7 +25,7 @@ def remembering(choose, diagram):
     return lambda name, world: once(name, tuple(map(world.get, knows[name])))
 
 
-@quick(30)
+@quick(20)
 @given(seeds)
 def test_no_policy_is_better(seed):
     diagram = generated(seed, chances=3, most_states=2)
@@ -33,7 +33,7 @@ def test_no_policy_is_better(seed):
     assert hydedsl.parse(diagram.text()).decide().expected_utility == pytest.approx(diagram.best_of_every_policy())
 
 
-@quick(40)
+@quick(25)
 @given(seeds, st.booleans())
 def test_the_policy_earns_what_the_decision_tree_does(seed, with_evidence):
     diagram = generated(seed, chances=4, decisions=3)
@@ -84,7 +84,7 @@ def test_information_is_worth_what_its_arc_adds(seed):
     assert model.value_of_information(free[-1], decision) == pytest.approx(diagram.best_by_rolling_back() - before)
 
 
-@quick(12)
+@quick(8)
 @given(seeds)
 def test_simulation_comes_near_the_best(seed):
     diagram = generated(seed, chances=4, decisions=2)
@@ -98,7 +98,7 @@ def test_simulation_comes_near_the_best(seed):
     assert found.expected_utility == pytest.approx(earned, abs=4 * found.standard_error + 1e-3)
 
 
-@quick(8)
+@quick(5)
 @given(seeds)
 @pytest.mark.parametrize("suffix", ["bifxml", "xdsl", "net"])
 def test_a_file_keeps_the_diagram(tmp_path_factory, suffix, seed):

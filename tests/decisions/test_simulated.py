@@ -207,7 +207,7 @@ def test_the_albacore_catch_matches_a_projection_by_hand():
     def utility(quota):
         share, landed, total = (
             np.tile(draws["P"].values[-1], 5),
-            pd.read_csv(EXAMPLES / "albacore.csv")["catch"].iloc[-1],
+            25.3,
             0,
         )
         for year in range(1990, 2001):
