@@ -32,7 +32,7 @@ def jitable[F: Callable](function: F) -> F:
 
 def inlined[F: Callable](function: F) -> F:
     """Marks one that is handed many arrays and makes none. Passing them and counting references would outweigh it."""
-    _unregistered.append((function, {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}))
+    _unregistered.append((function, {"_nrt": False, "forceinline": True}))
     return function
 
 
@@ -42,23 +42,11 @@ def in_registers(like: Any, room: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _teach_registers() -> None:
-    from numba.core import cgutils, imputils, types
-    from numba.extending import lower_builtin, type_callable
-    from numba.np.arrayobj import populate_array
+def _helper_options() -> dict[str, Any]:
+    from hydedsl.numba_bridge import HelperCompiler, keep_in_registers
 
-    type_callable(in_registers)(lambda context: lambda like, room: room)
-
-    @lower_builtin(in_registers, types.Any, types.Array)
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        like, kind = signature.args
-        if not isinstance(like, types.UniTuple):
-            return imputils.impl_ret_borrowed(context, builder, kind, arguments[1])
-        # Nothing else can point into the stack, so LLVM need not store what it reads again.
-        data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), len(like))
-        length, size = (context.get_constant(types.intp, each) for each in (len(like), 8))
-        array = context.make_array(kind)(context, builder)
-        return populate_array(array, data, [length], [size], size, None)._getvalue()
+    keep_in_registers(in_registers)
+    return {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": HelperCompiler}
 
 
 class Kernel:
@@ -109,10 +97,10 @@ class Kernel:
         import numba.extending
 
         with _lock:
-            _teach_registers()
+            shared = _helper_options()
             while _unregistered:
                 helper, options = _unregistered.pop()
-                numba.extending.register_jitable(error_model="numpy", **options)(helper)
+                numba.extending.register_jitable(**shared, **options)(helper)
             # numba's cache only notices a change in the kernel's own file, so the name carries those of the others.
             function = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
             function.__qualname__ = f"{self.function.__name__}_{function.__name__}_{_fingerprint(self.function)}"
