@@ -38,6 +38,15 @@ class Observations:
         found = mentions(self._parts.get(node, ()), cell)
         return found[0][0].place(found[0][1]) if found else self.sources.get(node, "the data")
 
+    def has_row(self, node: str) -> np.ndarray:
+        """Masks the cells for which the data has a place, blank or not."""
+        mask = np.zeros(self.values[node].shape, bool)
+        for part in self._parts.get(node, ()):
+            codes = np.broadcast_arrays(*part.codes)
+            is_labelled = np.min(codes, axis=0) >= 0
+            mask[tuple(each[is_labelled] for each in codes)] = True
+        return mask
+
 
 def bind(
     network: Network,

@@ -167,7 +167,11 @@ class Queries:
             names = self._finite() if targets is None else self.finite_names(targets, scalars_only=False)
             question = self.with_posterior(posterior, names, evidence)
             unknown = [name for name in names if name not in question.plan.settled]
-            return together.most_probable(replace(question, targets=unknown) if targets is None else question)
+            question = replace(question, targets=unknown) if targets is None else question
+            if steps_in(question) and not together.may_list(question):
+                with suppress(OutOfReach):
+                    return self._best_path_with(posterior, question.targets, evidence)
+            return together.most_probable(question)
         if self.network.time:
             with suppress(OutOfReach):
                 return self._best_path(evidence, targets)
@@ -185,6 +189,16 @@ class Queries:
         unknown = [name for name in names if targets is not None or name not in question.plan.settled]
         with self.blaming(question):
             return MarkovEngine(question).most_probable(unknown)
+
+    def _best_path_with(self, posterior: Any, names: Sequence[str], evidence: Data | None) -> dict[str, Any]:
+        """The fitted draws of a long path are all different, so it is inferred again within each draw."""
+        from hydedsl.inference.averaged.fitted import ask_with
+        from hydedsl.inference.temporal.best_path import best_path
+        from hydedsl.results.stored import read_fit
+
+        assert self.network.time
+        afresh = [name for name in self._finite() if self.network.time.name in self.network.nodes[name].axes]
+        return best_path(ask_with(read_fit(self.network, posterior), self.network, names, evidence, afresh=afresh))
 
     @cached_property
     def _gates(self) -> list[str]:

@@ -18,7 +18,7 @@ from hydedsl.evaluate.laws import Branch, Distribution
 from hydedsl.lowering.variables import Free, Slot
 from hydedsl.network.arrays import Array
 from hydedsl.network.distributions import FAMILIES
-from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence
+from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence, transport
 
 
 class Level:
@@ -54,9 +54,8 @@ class Level:
             noise = _solved(root, pull + free.variable, transposed=True)
             value, stretch = self.location + _times(scale, noise), _diagonal(root)
         else:
-            stretch = root = pt.sqrt(1 + scale**2 * curvature)
-            pull = scale * (evidence.slope - curvature * self.location) / root
-            noise = (pull + free.variable) / root
+            root, pull = transport(_applied, self.location, scale, evidence.slope, curvature)
+            noise, stretch = (pull + free.variable) / root, root
             value = self.location + scale * noise
 
         def from_value(cells: Array) -> Array:
@@ -75,6 +74,10 @@ class Level:
 
     def _density(self, noise: Array) -> Array:
         return log_density([Branch(self._noise)], noise, ())
+
+
+def _applied(function: str, *arguments: Array) -> Array:
+    return {"+": pt.add, "-": pt.sub, "*": pt.mul, "/": pt.true_div, "sqrt": pt.sqrt}[function](*arguments)
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

@@ -1,5 +1,6 @@
 """Finds the latent pieces that can be sampled as standard noise, which a location and a scale then carry."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,3 +77,12 @@ def _with_shaped_cells_apart(plan: Plan) -> tuple[Plan, set[Piece]]:
     halves = {piece: (piece.within(mask), piece.within(~mask)) for piece, mask in masks.items()}
     needed = [part for piece in plan.needed for part in halves.get(piece, [piece]) if part]
     return replace(plan, needed=needed), {shaped for shaped, _ in halves.values() if shaped}
+
+
+def transport[T](of: Callable[..., T], location: T, scale: T, slope: T, curvature: T) -> tuple[T, T]:
+    """`root` and `pull`, such that `location + scale * (pull + noise) / root` has about standard noise given the data.
+
+    `of` applies a function by its name, to expressions or to arrays.
+    """
+    root = of("sqrt", of("+", 1, of("*", of("*", scale, scale), curvature)))
+    return root, of("/", of("*", scale, of("-", slope, of("*", curvature, location))), root)

@@ -14,7 +14,7 @@ from hydedsl.network.expressions import Apply, Constant, Expr
 from hydedsl.network.laws import Draw, Point
 from hydedsl.network.network import Node
 from hydedsl.plan.helpers import helper_node, same_cell, with_helpers
-from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence
+from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence, transport
 from hydedsl.plan.planner import Plan
 
 
@@ -51,8 +51,7 @@ def _rewritten(law: Draw, noise: Expr, slope: Expr, curvature: Expr) -> tuple[Dr
     }
     where, spread = LOCATION_AND_SCALE[law.family]
     location, scale = given[where], given[spread]
-    root = _of("sqrt", _of("+", 1, _of("*", scale, scale, curvature)))
-    pull = _of("/", _of("*", scale, _of("-", slope, _of("*", curvature, location))), root)
+    root, pull = transport(_of, location, scale, slope, curvature)
     value = _of("+", location, _of("*", _of("/", scale, root), _of("+", pull, noise)))
     # The sign keeps a scale below 0 invalid.
     given |= {where: _of("negative", pull), spread: _of("*", root, _of("sign", scale))}

@@ -8,19 +8,14 @@ import networkx as nx
 import numpy as np
 
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
-from hydedsl.evaluate.reads import reads
 from hydedsl.network.degree import degree
 from hydedsl.network.expressions import (
     Anchor,
     Apply,
     Constant,
     Lag,
-    Over,
-    Position,
-    Reduce,
     Ref,
     Term,
-    children,
     references,
 )
 from hydedsl.network.laws import Draw, Law, Point, leaves
@@ -29,6 +24,7 @@ from hydedsl.network.rewriting import with_children
 from hydedsl.plan.chains import Chain
 from hydedsl.plan.equations import Equation, Layout, Unfit
 from hydedsl.plan.planner import Plan
+from hydedsl.plan.reach import far_reads, keeps_apart, lags_in
 from hydedsl.plan.recurrence import Recurrence
 
 _FAMILIES = ("Normal", "MvNormal", "LogNormal")
@@ -148,14 +144,11 @@ class Reading:
         parts = law.parameters if isinstance(law, Draw) else [("mu", law.value)]
         if any(degree(expr, is_member) > (name == "mu") for name, expr in parts):
             return f"`{node.name}` is not linear in its hidden parents"
-        for ref, bound in _reads_of(law, members):
+        far, is_timeless = list(far_reads(self._plan.network, law, self._time)), self._time not in node.axes
+        for ref in filter(is_member, references(law)):
             if any(each.node not in self._plan.settled for index in ref.indices if index for each in references(index)):
                 return f"`{node.name}` picks cells of `{ref.node}` by what is not known"
-            step = dict(zip(self._nodes[ref.node].axes, ref.indices, strict=True)).get(self._time, Position(self._time))
-            is_timeless = self._time in bound or self._time not in node.axes
-            if not (isinstance(step, Lag) or step == Position(self._time)) or (
-                is_timeless and self._time in self._nodes[ref.node].axes
-            ):
+            if ref in far or (is_timeless and self._time in self._nodes[ref.node].axes):
                 return f"`{node.name}` reads `{ref.node}` other than at a lag"
         return None
 
@@ -218,40 +211,19 @@ class Reading:
 
     def _panel(self, nodes: Sequence[Node], members: Collection[str]) -> tuple[str, ...]:
         """The dimensions along which no cell reads another."""
-        panel = [name for name in nodes[0].axes if name != self._time and all(n.axes.count(name) == 1 for n in nodes)]
-        for node in nodes:
-            for line in node.lines:
-                panel = [name for name in panel if node.axes.index(name) not in line.vector_axes]
-                for ref, bound in _reads_of(line.law, members):
-                    indices = dict(zip(self._nodes[ref.node].axes, ref.indices, strict=True))
-                    panel = [name for name in panel if indices[name] == Position(name) and name not in bound]
-        return tuple(panel)
+        network, axes = self._plan.network, (name for name in nodes[0].axes if name != self._time)
+        return tuple(name for name in axes if all(keeps_apart(network, node, name, members) for node in nodes))
 
     def _depths(self, layout: Layout) -> Mapping[str, int]:
         """The longest lag at which any line reads each member."""
         depths = dict.fromkeys(layout.members, 0)
         for node in layout.nodes:
             for line in node.lines:
-                law = self._plain(line.law, line, node, layout.members)
-                site = Piece(node, law, line.vector_axes, np.broadcast_to(True, layout.known.frame.shape(node))).site()
-                for read in reads(layout.known, law, site.scope):
-                    for lag in read.ref.indices if layout.is_member(read.ref) else ():
-                        if isinstance(lag, Lag):
-                            steps = int(layout.known(lag.steps, read.scope).max())
-                            depths[read.ref.node] = max(depths[read.ref.node], steps)
+                for ref, steps in lags_in(layout.known, self._plain(line.law, line, node, layout.members)):
+                    if layout.is_member(ref):
+                        depths[ref.node] = max(depths[ref.node], steps)
         return depths
 
 
 def is_flat(law: Law) -> bool:
     return isinstance(law, Draw) and law.family == "Flat"
-
-
-def _reads_of(
-    term: Term, members: Collection[str], bound: tuple[str, ...] = ()
-) -> Iterator[tuple[Ref, tuple[str, ...]]]:
-    """The references to members, each with the dimensions that a `for` around it hides."""
-    if isinstance(term, Ref) and term.node in members and not term.data:
-        yield term, bound
-    inner = term.over if isinstance(term, Reduce) else (term.dimension,) if isinstance(term, Over) else ()
-    for child in children(term):
-        yield from _reads_of(child, members, (*bound, *inner))

@@ -34,16 +34,23 @@ def validate(
         diagnostics += _observed_faults(known, observations, piece, continuous)
     seen = {piece.node.name for piece in observed}
     for piece in (piece for piece in (*needed, *afterwards) if _is_censored(piece)):
-        if piece.node.name in seen:
-            cell = piece.site().cell_at(np.array(True))[1]
+        if blank := piece.node.name in seen and _left_blank(known, observations, piece):
+            cell = blank.site().cell_at(np.array(True))[1]
             message = f"{known.frame.cell_name(piece.node, cell)} is blank, which under Censored could mean anything"
             hint = "record the bound at which it was censored and mark it with `right=` or `left=`, or drop the row"
             diagnostics.append(Diagnostic(message, observations.place(piece.node.name, cell), hint))
         elif piece in needed:
-            message = f"`{piece.node.name}` is Censored, but there is no data for it"
+            what = "some of its steps" if piece.node.name in seen else "it"
+            message = f"`{piece.node.name}` is Censored, but there is no data for {what}"
             raise InferenceError(message, piece.law.span, "write the uncensored node, and `clip` it where it is used")
     if diagnostics:
         raise DataError(diagnostics)
+
+
+def _left_blank(known: Evaluator, observations: Observations, piece: Piece) -> Piece | None:
+    """A step that is absent, or still to come, is no blank."""
+    time = known.network.time
+    return piece.within(observations.has_row(piece.node.name)) if time and time.name in piece.node.axes else piece
 
 
 def _is_censored(piece: Piece) -> bool:

@@ -1,6 +1,10 @@
 """Chains whose lags, ranges or recursions are out of the ordinary."""
 
+from itertools import product
+
+import numpy as np
 import pytest
+from temporal.references import posterior_with
 
 from hydedsl import InferenceError, parse
 
@@ -47,3 +51,22 @@ def test_a_forecast_leaves_the_lines_of_the_past_where_they_are():
 def test_a_forecast_of_a_model_with_a_line_at_a_label():
     answer = parse(WALK + "x[2003] ~ Normal(5, 1)").forecast({"t": [2001, 2002, 2003], "y": [1, 2, None]}, 1)
     assert list(answer["x"].loc[2004, ["mean", "sd"]]) == pytest.approx([5, 2**0.5])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_best_path_under_a_posterior_is_that_of_greatest_mean_probability(seed):
+    model = parse("""
+        time t
+        stay ~ Beta(1, 1)
+        gap ~ Normal(0, 1)
+        z[first] ~ Bernoulli(0.5)
+        z[t] ~ Bernoulli(if z[t - 1] then stay else 1 - stay)
+        y[t] ~ Normal(gap * z[t], 1)
+    """)
+    rng, paths = np.random.default_rng(seed), np.array(list(product([0, 1], repeat=12)))
+    y, stay, gap = rng.normal(0.7, 1.5, 12), rng.uniform(0.5, 0.8, 6), rng.uniform(0.5, 2, 6)
+    moves = np.where(np.diff(paths)[..., None] == 0, stay, 1 - stay).prod(axis=1)
+    weights = moves * np.exp(-((y[:, None] - paths[..., None] * gap) ** 2).sum(axis=1) / 2)
+    fit = posterior_with(model, {"y": y}, stay=stay, gap=gap, z=np.zeros((6, 12)))
+    found = model.most_probable({"y": y}, posterior=fit)["z"]
+    assert found.to_dict() == dict(enumerate(paths[(weights / weights.sum(axis=0)).mean(axis=1).argmax()], 1))

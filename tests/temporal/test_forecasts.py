@@ -3,7 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from temporal.references import LEVEL, SENSOR, VOLATILITY, moments, on_grid, posterior_with, sensor, volatility_density
+from scipy import stats
+from temporal.references import (
+    GRID,
+    LEVEL,
+    SENSOR,
+    VOLATILITY,
+    level_density,
+    moments,
+    on_grid,
+    posterior_with,
+    sensor,
+    volatility_density,
+)
 
 import hydedsl
 from hydedsl import DataError, InferenceError
@@ -138,3 +150,22 @@ def test_with_a_posterior_new_data_tells_about_the_states(method):
     fit = posterior_with(model, {"y": [0, 0]}, memory=np.full(2000, 0.5), x=np.full((2000, 2), 99))
     answer = model.forecast({"y": [1, 3]}, 1, posterior=fit, method=method, seed=1)
     assert moments(answer["x"]) == pytest.approx(on_grid([1, 3, None], memory=0.5)[0][2:], abs=0.04)
+
+
+@pytest.mark.parametrize("law", ["upper=2", "right=lost[t]"])
+def test_censored_readings_with_an_absent_step(law):
+    model = hydedsl.parse(LEVEL.replace("Normal(x[t], 1)", f"Censored(Normal(x[t], 1), {law})") + "input lost[t]")
+    rows = pd.DataFrame({"t": [1, 2, 4], "y": [1, 0, 2], "lost": [0, 0, 1]})
+    answer = model.forecast(rows, 1, seed=1)
+    mean, sd = on_grid([1, 0, None, 2, None], lambda y: stats.norm.sf(2, GRID) if y == 2 else level_density(y))[0][-1]
+    assert moments(answer["x"])[0] == pytest.approx([mean, sd], abs=0.05)
+    assert (answer.draws["y"].max() == 2) if law == "upper=2" else abs(answer["y"].loc[5, "mean"] - mean) < 0.05
+    with pytest.raises(DataError, match=r"y\[2\] is blank"):
+        model.forecast(rows.assign(y=[1, None, 2]), 1)
+
+
+def test_mcmc_gives_the_past_of_a_model_with_an_unknown_parameter():
+    model = hydedsl.parse("time t\nd ~ Normal(0, 1)\ny[first] ~ Normal(0, 1)\ny[t] ~ Normal(y[t - 1] + d, 1)")
+    answer = model.forecast({"y": [0, 1, 4, 6]}, 2, method="mcmc", seed=1)
+    assert answer.method == "mcmc"
+    assert moments(answer["y"]) == pytest.approx(np.array([[7.5, 1.25**0.5], [9, 3**0.5]]), abs=0.08)

@@ -144,3 +144,22 @@ def test_a_line_that_needs_all_the_steps_is_refused():
     model = hydedsl.parse(LEVEL.replace("Normal(x[t], 1)", "Normal(x[t] + mean(u), 1)") + "input u[t]")
     with pytest.raises(InferenceError, match="`y` depends on steps far from its own"):
         model.tracker().update({"y": 1, "u": 1})
+
+
+@pytest.mark.parametrize("has_posterior", [False, True])
+@pytest.mark.parametrize("source", [SENSOR, LEVEL])
+def test_series_that_began_apart_come_to_be_followed_together(source, has_posterior):
+    source = source.replace("time t", "time t per p\ndim p").replace("[t", "[p, t").replace("[first", "[p, first")
+    model, rng = (
+        hydedsl.parse(source.replace("0.8", "w") + ("w ~ Beta(1, 1)" if has_posterior else "w = 0.8")),
+        np.random.default_rng(0),
+    )
+    rows = pd.DataFrame([(p, t, rng.integers(2)) for t in range(6) for p in [5, 2, 7, 1][: t + 1]], columns=[*"pty"])
+    fit = posterior_with(model, rows, w=[0.6, 0.9]) if has_posterior else None
+    tracker, whole = model.tracker(posterior=fit), model.filter(rows, posterior=fit)
+    name = "z" if "z" in whole else "x"
+    for t, step in rows.groupby("t"):
+        answer, expected = tracker.update(step), whole[name].xs(t, level="t")
+        pd.testing.assert_frame_equal(answer[name].iloc[:, :2], expected.iloc[:, :2])
+    assert has_posterior or answer.log_evidence == pytest.approx(whole.log_evidence)
+    assert len(tracker._cohorts) == 1

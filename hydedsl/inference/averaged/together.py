@@ -72,6 +72,15 @@ def information(question: Question) -> pd.Series:
     return bits.clip(lower=0).sort_values(ascending=False, kind="stable")
 
 
+def may_list(question: Question) -> bool:
+    """Whether the targets' unknown cells can have few enough combinations."""
+    plan, bits = question.plan, 0.0
+    for node in map(question.network.nodes.__getitem__, question.targets):
+        labels = 2 if node.labels is None else len(plan.frame.labels_of(node.labels))
+        bits += np.log2(labels) * (np.isnan(plan.known.values[node.name]) & plan.frame.exists(node)).sum()
+    return bool(bits <= np.log2(_MOST_COMBINATIONS))
+
+
 def most_probable(question: Question) -> dict[str, Any]:
     states, frame, nodes = _states(question), question.plan.frame, question.network.nodes
     values = {name: np.array(question.plan.known.values[name]) for name in states}

@@ -29,6 +29,10 @@ class Engine(Protocol):
         many as the longest lag, then only supply inputs and observed values. `log_evidence` is that step's.
         """
 
+    @staticmethod
+    def joined(belief: Belief, other: Belief, dimension: str) -> Belief | None:
+        """One about the series of both, end to end along a dimension, if they are laid out alike."""
+
     def paths(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Joint draws of the chain's hidden nodes given all the data, by draw and then the node's axes."""
 

@@ -57,6 +57,23 @@ def follower_for(outset: Outset, named: Sequence[str] | None, method: str, rng: 
     return Guarded(exact, None if is_safe or method == "exact" else particles(""))
 
 
+def joined(one: Follower, other: Follower, dimension: str) -> Follower | None:
+    """One for the series of both, end to end along a dimension, if they are followed exactly and alike."""
+    if not (isinstance(one, Guarded) and isinstance(other, Guarded)) or one.spare or other.spare:
+        return None
+    ours, theirs = one.exact, other.exact
+    if ours.engine is not theirs.engine or not (recent := ours.recent.joined(theirs.recent, dimension)):
+        return None
+    if (belief := ours.engine.joined(ours.belief, theirs.belief, dimension)) is None:
+        return None
+    total = _sum(ours.log_evidence, theirs.log_evidence)
+    return Guarded(replace(ours, recent=recent, belief=belief, log_evidence=total), None)
+
+
+def _sum(log_evidence: float | None, other: float | None) -> float | None:
+    return None if log_evidence is None or other is None else log_evidence + other
+
+
 def _survives_blanks(exact: "Exactly", outset: Outset) -> bool:
     """It is tried on the first step's data again and again, and raises `OutOfReach` if it fails even there."""
     data, count = outset.step.values, min(outset.special_steps, _MOST_PROBED) + 1
@@ -99,11 +116,7 @@ class Exactly:
             findings = listing(f"`{name}`" for name in question.findings)
             hint = "check the data, or replace a probability of 0 in the model by a small one"
             raise DataError(f"after the steps before it, this data of {findings} is impossible", hint=hint) from None
-        total = (
-            None
-            if self.log_evidence is None or answer.log_evidence is None
-            else self.log_evidence + answer.log_evidence
-        )
+        total = _sum(self.log_evidence, answer.log_evidence)
         names = [name for name in self.shown if name != without]
         if self.recent.copied:
             answer = self._averaged(answer, question, names)

@@ -104,7 +104,14 @@ class Horizon:
         past, frame, network = self.past, self.frame, self._network()
         values = {name: self.padded(network.nodes[name].axes, a) for name, a in past.observations.values.items()}
         observations = observations_on(network, frame, values | self._with_scenario(values))
-        observations = replace(past.observations, frame=frame, values=observations.values, lines=observations.lines)
+        nodes, lines = dict(network.nodes), dict(observations.lines)
+        for name, node in network.nodes.items():
+            # Whether a value will be recorded as a bound has no bearing on what it is.
+            if self.time.name in node.axes and any(isinstance(term, Censored) for term in walk(node)):
+                nodes[name] = replace(node, lines=(*node.lines, *map(_unflagged, node.lines)))
+                lines[name] = lines[name] + len(node.lines) * self.is_future(node)
+        network = Network(network.dimensions, nodes)
+        observations = replace(past.observations, frame=frame, values=observations.values, lines=lines)
         fixed = {term: (axes, self.padded(axes, array)) for term, (axes, array) in fixed.items()}
         return Question(network, observations, past.targets, {}, None, fixed, True, self.masks(past.given))
 
@@ -196,13 +203,15 @@ class Horizon:
             if node.lines and node.labels in self._times:
                 message = f"`{name}` takes the labels of `{self.time.name}`, to which a forecast adds"
                 raise InferenceError(message, node.span, "draw it from a DiscreteUniform over the steps' numbers")
-            is_censored = any(isinstance(term, Censored) for term in walk(node))
-            if is_censored and name in self.past.findings and self.time.name in node.axes:
-                message = f"`{name}` is Censored and has data, which this version cannot forecast"
-                raise InferenceError(message, node.span, "`filter` gives the last state, from which to `simulate`")
             if any(map(is_last, walk(node))):
                 nodes[name] = replace(node, lines=tuple(map(line_with_last, node.lines)))
         return Network(network.dimensions, nodes)
+
+
+def _unflagged(term: Any) -> Any:
+    if not isinstance(term, Censored):
+        return with_children(term, _unflagged)
+    return term.base if term.lower is None and term.upper is None else replace(term, left=None, right=None)
 
 
 def with_open_time(network: Network) -> Network:

@@ -103,6 +103,20 @@ class KalmanEngine:
         after = {key: each.belief.copy() for key, each in zip(keys, found, strict=True) if key[1]}
         return self._answer(found, evidence + self._log_density(list(latest)), whole=False), after
 
+    @staticmethod
+    def joined(belief: Belief, other: Belief, dimension: str) -> Belief | None:
+        if [(key[0][0], key[1]) for key in belief] != [(key[0][0], key[1]) for key in other]:
+            return None
+        found = {}
+        for pair in zip(belief.items(), other.items(), strict=True):
+            (((panel, _), cells), _), _ = pair
+            if dimension not in panel:
+                return None
+            parts = [array.reshape((*series, *array.shape[1:])) for ((_, series), _), array in pair]
+            whole = np.concatenate(parts, panel.index(dimension))
+            found[(panel, whole.shape[:-2]), cells] = whole.reshape((-1, *whole.shape[-2:]))
+        return found
+
     def _may_be_hidden(self) -> set[str]:
         """A node that is observed so far may be blank later. If all lines allow, it is in the chain at once."""
         network = self._plan.network

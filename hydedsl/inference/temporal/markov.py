@@ -19,6 +19,7 @@ from hydedsl.inference.temporal.markov_belief import MarkovBelief, carried
 from hydedsl.inference.temporal.markov_marginals import Marginals, in_node_order, require_summaries
 from hydedsl.inference.temporal.markov_steady import steady_chances
 from hydedsl.inference.temporal.markov_system import Demands, Layout, at_last_step, lay_out, log_likelihood, system_of
+from hydedsl.inference.widening import DRAWS
 from hydedsl.kernels.markov import FILTER, FILTER_IN_LOGS, SMOOTH
 from hydedsl.network.network import Role
 from hydedsl.results.answer import Answer, cell_index, known_states, state_index
@@ -90,6 +91,10 @@ class MarkovEngine:
         after = MarkovBelief.of(layout.trellis, held, logs[:, -1])
         return Answer(self._names, marginals, _METHOD, True, log_evidence), after
 
+    @staticmethod
+    def joined(belief: MarkovBelief, other: MarkovBelief, dimension: str) -> MarkovBelief | None:
+        return belief.joined(other, dimension)
+
     def paths(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Of the nodes with unknown cells that others read."""
         trellis, known = self._layout.trellis, self._layout.trellis.links.known
@@ -106,8 +111,11 @@ class MarkovEngine:
         note = "The chain goes round in a cycle: these are its shares of the steps in the long run." * is_periodic
         return Answer(self._names, Marginals(layout, self._names, chances[:, None], True), _METHOD, True, note=note)
 
-    def most_probable(self, names: Sequence[str]) -> dict[str, Any]:
-        """The jointly most probable labels of some targets, which must include every random node that is hidden."""
+    def most_probable(self, names: Sequence[str], draws: int = 0) -> dict[str, Any]:
+        """The jointly most probable labels of some targets, which must include every random node that is hidden.
+
+        If the question has a copy for each of some `draws`, they agree on one path.
+        """
         layout = self._layout
         drawn = [name for name, pieces in layout.unknown.items() if any(piece.is_random for piece in pieces)]
         if name := next((name for name in drawn if name in layout.trellis.states and name not in names), None):
@@ -116,7 +124,15 @@ class MarkovEngine:
             layout = lay_out(self._question, Demands(dict.fromkeys(ends, 1)), ())
         trellis, known = layout.trellis, layout.trellis.links.known
         log_likelihood(known, layout.apart)
-        paths, best = system_of(layout).best_paths(), known
+        if not draws:
+            paths = system_of(layout).best_paths()
+        elif trellis.links.series[:1] == [DRAWS]:
+            from hydedsl.inference.temporal.markov_consensus import agreed_paths
+
+            paths = agreed_paths(system_of(layout), draws)
+        else:
+            raise OutOfReach("the draws have no chains of their own")
+        best = known
         if not set(names) <= set(trellis.states):
             best = known.given({name: values[0] for name, values in _values(layout, paths[:, None]).items()})
             fill(best, in_order([piece for pieces in trellis.links.computed.values() for piece in pieces], known))

@@ -1,16 +1,17 @@
 """What a discrete chain hands on from one step to the next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 
-from hydedsl.evaluate.expressions import Evaluator, Scope
+from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import default_targets
-from hydedsl.network.expressions import Anchor, Lag, Position, references, walk
+from hydedsl.network.expressions import Anchor, Lag, Position, references
 from hydedsl.network.network import Network
+from hydedsl.plan.reach import lags_in
 from hydedsl.plan.trellis import Member, Trellis
 
 
@@ -24,9 +25,7 @@ def carried(network: Network, known: Evaluator) -> dict[str, int]:
             axes = network.nodes[ref.node].axes
             index = ref.indices[axes.index(time)] if time in axes else Position(time)
             if isinstance(index, Lag):
-                bound = {term.dimension for term in walk(index.steps) if isinstance(term, Position)}
-                longest = int(known(index.steps, known.scope_over(sorted(bound), Scope({}, 0))).max())
-                found[ref.node] = max(found.get(ref.node, 1), longest)
+                found[ref.node] = max(found.get(ref.node, 1), next(lags_in(known, ref))[1])
             elif time not in axes:
                 found[ref.node] = 1
             elif index != Position(time):
@@ -63,6 +62,13 @@ class MarkovBelief:
         }
         states = {name: trellis.states[name] for name in held}
         return cls(members, states, tuple(trellis.links.series), logs.reshape((*trellis.panel, -1)), seeds)
+
+    def joined(self, other: "MarkovBelief", dimension: str) -> "MarkovBelief | None":
+        is_alike = (self.members, self.series) == (other.members, other.series) and dimension in self.series
+        if not is_alike or not all(np.array_equal(each, other.states[name]) for name, each in self.states.items()):
+            return None
+        seeds = {name: np.union1d(each, other.seeds[name]) for name, each in self.seeds.items()}
+        return replace(self, logs=np.concatenate([self.logs, other.logs], self.series.index(dimension)), seeds=seeds)
 
     def starts(self, trellis: Trellis) -> np.ndarray:
         """By series and state of a trellis, whose nodes may have other values, and whose states may join series."""

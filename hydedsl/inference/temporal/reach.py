@@ -1,17 +1,18 @@
 """How far a network's lines reach along the time, and along which dimensions its series keep to themselves."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from hydedsl.errors import InferenceError
-from hydedsl.evaluate.expressions import Evaluator, Scope
+from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.pieces import line_pieces
 from hydedsl.evaluate.reads import reads
 from hydedsl.inference.question import Question, default_targets
-from hydedsl.network.expressions import Anchor, End, Lag, Over, Position, Reduce, Ref, Term, children, walk
+from hydedsl.network.expressions import Anchor, End
 from hydedsl.network.network import Network, Node, reachable
+from hydedsl.plan.reach import far_reads, keeps_apart, lags_in
 
 
 def time_axis(network: Network, node: Node) -> int | None:
@@ -34,42 +35,19 @@ def steps_of(network: Network, node: Node, length: int) -> np.ndarray:
     return np.arange(length).reshape([-1 if axis == time_axis(network, node) else 1 for axis in range(len(node.axes))])
 
 
-def far_reads(network: Network, term: Term, dimension: str, is_rebound: bool = False) -> Iterator[Ref]:
-    """The references that read along a dimension other than at the cell's own label, or a lag before it."""
-    if isinstance(term, Ref):
-        for axis, index in zip(network.nodes[term.node].axes, term.indices, strict=True):
-            is_own = isinstance(index, Position | Lag) and index.dimension == dimension and not is_rebound
-            if axis == dimension and not is_own:
-                yield term
-    bound = term.over if isinstance(term, Reduce) else (term.dimension,) if isinstance(term, Over) else ()
-    for child in children(term):
-        yield from far_reads(network, child, dimension, is_rebound or dimension in bound)
-
-
 def longest_lags(known: Evaluator) -> dict[str, int]:
     """For each node that is read through a lag."""
     lags: dict[str, int] = {}
-    for ref in (term for node in known.network.nodes.values() for term in walk(node) if isinstance(term, Ref)):
-        for lag in (term for index in ref.indices if index for term in walk(index) if isinstance(term, Lag)):
-            over = sorted({term.dimension for term in walk(lag.steps) if isinstance(term, Position)})
-            steps = int(np.nanmax(known(lag.steps, known.scope_over(over, Scope({}, 0)))))
-            lags[ref.node] = max(lags.get(ref.node, 0), steps)
+    for ref, steps in (found for node in known.network.nodes.values() for found in lags_in(known, node)):
+        lags[ref.node] = max(lags.get(ref.node, 0), steps)
     return lags
 
 
 def independent_axes(network: Network, uncertain: Collection[str]) -> list[str]:
     """The dimensions of all these nodes along which no cell of theirs reads another label's."""
     nodes = [network.nodes[name] for name in uncertain]
-
-    def keeps_apart(node: Node, dimension: str) -> bool:
-        return (
-            node.axes.count(dimension) == 1
-            and not any(node.axes.index(dimension) in line.vector_axes for line in node.lines)
-            and not any(ref.node in uncertain and not ref.data for ref in far_reads(network, node, dimension))
-        )
-
     plain = (name for name, dimension in network.dimensions.items() if not dimension.is_time)
-    return [name for name in plain if nodes and all(keeps_apart(node, name) for node in nodes)]
+    return [name for name in plain if nodes and all(keeps_apart(network, node, name, uncertain) for node in nodes)]
 
 
 def foresighted(question: Question) -> set[str]:

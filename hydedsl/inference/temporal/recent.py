@@ -104,6 +104,34 @@ class Recent:
         self._require_inputs(question)
         return question
 
+    def joined(self, other: "Recent", dimension: str) -> "Recent | None":
+        """One for the series of both, once neither is at steps that have lines of their own."""
+        if not (self._is_under_way and other._is_under_way) or self.settled != other.settled:
+            return None
+        if self.values.keys() != other.values.keys() or self.fixed.keys() != other.fixed.keys():
+            return None
+        nodes = self.network.nodes
+
+        def both(axes: Sequence[str], ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return np.concatenate([ours, theirs], axes.index(dimension)) if dimension in axes else ours
+
+        def latest(recent: Recent, name: str) -> np.ndarray:
+            return recent.lines[name][at_step(time_axis(self.network, nodes[name]), slice(-1, None))]
+
+        labels = both([dimension], self.frame.labels[dimension], other.frame.labels[dimension])
+        return replace(
+            self,
+            frame=replace(self.frame, labels={**self.frame.labels, dimension: labels}),
+            lines={name: both(nodes[name].axes, latest(self, name), latest(other, name)) for name in self.lines},
+            fixed={term: (axes, both(axes, a, other.fixed[term][1])) for term, (axes, a) in self.fixed.items()},
+            values={name: both(nodes[name].axes, array, other.values[name]) for name, array in self.values.items()},
+        )
+
+    @property
+    def _is_under_way(self) -> bool:
+        axes = ((lines, time_axis(self.network, self.network.nodes[name])) for name, lines in self.lines.items())
+        return self.count >= max(self.depth, *(0 if axis is None else lines.shape[axis] - 1 for lines, axis in axes))
+
     def _require_inputs(self, question: Question) -> None:
         """What later steps read must be defined now, since this step will not come again."""
         hint, frame = "give it with this step", question.observations.frame

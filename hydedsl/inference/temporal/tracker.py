@@ -14,17 +14,17 @@ from hydedsl.data.one_step import Step, StepReader
 from hydedsl.errors import DataError
 from hydedsl.inference.question import default_targets
 from hydedsl.inference.temporal.clock import Clock
-from hydedsl.inference.temporal.followers import Follower, follower_for
+from hydedsl.inference.temporal.followers import Follower, follower_for, joined
 from hydedsl.inference.temporal.outset import Outset, first_label, inherited_labels
-from hydedsl.inference.temporal.reach import far_reads
 from hydedsl.network.frame import codes_in
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Network, Role, reachable
+from hydedsl.plan.reach import far_reads
 from hydedsl.results.answer import Answer, Deferred, Marginal, no_error
 
 
 class _Cohort(NamedTuple):
-    """The series that began at the same step. Without `per` there is one, and it has no `members`."""
+    """Series that are followed together. Without `per` there is one, and it has no `members`."""
 
     members: np.ndarray | None
     follower: Follower
@@ -79,9 +79,23 @@ class Tracker:
         if not self.steps:
             shared = self._without_time(step.values).items()
             self._shared = {name: array for name, array in shared if per not in self._network.nodes[name].axes}
-        self._cohorts, self._clock, self._rng = cohorts, self._clock.after(times[:, 0]), rng
+        self._cohorts, self._clock, self._rng = self._merged(cohorts), self._clock.after(times[:, 0]), rng
         self._labels, self._inherited, self._fit = step.frame.labels, inherited, self._fit if per else None
-        return answers[0] if len(answers) == 1 else self._joined(answers, step)
+        members = cohorts[0].members
+        is_in_order = members is None or (np.diff(codes_in(members, step.frame.labels[per or ""])) > 0).all()
+        return answers[0] if len(answers) == 1 and is_in_order else self._joined(answers, step)
+
+    def _merged(self, cohorts: Sequence[_Cohort]) -> list[_Cohort]:
+        """A step's time goes by the cohorts, and hardly by the series in them."""
+        merged: list[_Cohort] = []
+        for cohort in cohorts:
+            for place, (members, follower) in enumerate(merged):
+                if both := joined(follower, cohort.follower, self._time.per or ""):
+                    merged[place] = _Cohort(np.concatenate([members, cohort.members]), both)
+                    break
+            else:
+                merged.append(cohort)
+        return merged
 
     def _without_time(self, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {name: a for name, a in values.items() if self._time.name not in self._network.nodes[name].axes}
@@ -126,7 +140,7 @@ class Tracker:
     def _joined(self, answers: Sequence[Answer], step: Step) -> Answer:
         """One answer for all the cohorts, with the series in their order."""
 
-        def joined(name: str, parts: Sequence[Marginal]) -> Marginal:
+        def in_one(name: str, parts: Sequence[Marginal]) -> Marginal:
             axes = [axis for axis in self._network.nodes[name].axes if axis != self._time.name]
             if self._time.per not in axes:
                 return parts[0]
@@ -141,10 +155,10 @@ class Tracker:
             return table.iloc[np.lexsort(codes[::-1])]
 
         def error(name: str) -> Marginal:
-            return joined(name, [each.error[name] if each.error else no_error(each[name]) for each in answers])
+            return in_one(name, [each.error[name] if each.error else no_error(each[name]) for each in answers])
 
         loosest, logs = min(answers, key=lambda each: each.exact), [each.log_evidence for each in answers]
-        marginals = Deferred(loosest.names, lambda name: joined(name, [each[name] for each in answers]))
+        marginals = Deferred(loosest.names, lambda name: in_one(name, [each[name] for each in answers]))
         # With a posterior, the cohorts' evidence is not independent.
         log_evidence = None if None in logs or self._fit else sum(filter(None, logs))
         errors = Deferred(loosest.names, error) if loosest.error else None
