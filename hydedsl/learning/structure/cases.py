@@ -55,6 +55,9 @@ class Cases:
             columns[column] = self.columns[column][rows]
         return replace(self, columns=tuple(columns))
 
+    def select(self, columns: list[int]) -> "Cases":
+        return Cases(tuple(self.columns[column] for column in columns), self.sizes[columns], self.copies)
+
     def in_own_order(self) -> "Cases":
         """Sorted by a hash of each row."""
         keys = np.zeros(len(self), np.uint64)

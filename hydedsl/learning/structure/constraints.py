@@ -70,9 +70,8 @@ class Constraints:
         required, forbidden = graph_of(self.require), graph_of(self.forbid)
         most = width if self.most_parents is None else self.most_parents
         _refuse_contradictions(names, required, forbidden, most)
-        varying = set_of(node for node in range(width) if sizes[node] != 1)
-        allowed = [varying & ~forbidden[node] & ~(1 << node) if sizes[node] != 1 else 0 for node in range(width)]
-        return Rules(required, [may | must for may, must in zip(allowed, required, strict=True)], most)
+        each_node = zip(Rules.none(sizes.tolist()).allowed, forbidden, required, strict=True)
+        return Rules(required, [may & ~may_not | must for may, may_not, must in each_node], most)
 
 
 def _refuse_contradictions(names: Sequence[str], required: list[int], forbidden: list[int], most: int) -> None:

@@ -17,6 +17,13 @@ class Rules:
     allowed: Graph
     most_parents: int
 
+    @classmethod
+    def none(cls, sizes: Sequence[int]) -> "Rules":
+        """For nodes with so many labels. One with a single label has no arcs."""
+        varying = set_of(node for node, size in enumerate(sizes) if size != 1)
+        allowed = [0 if size == 1 else varying ^ 1 << node for node, size in enumerate(sizes)]
+        return cls([0] * len(sizes), allowed, len(sizes))
+
     def candidates(self, child: int, parents: int) -> np.ndarray:
         """The nodes that could be one more parent."""
         is_full = parents.bit_count() >= self.most_parents

@@ -120,7 +120,7 @@ def _refuse_large_families(variables: Variables, graph: Graph) -> None:
 
 
 def _summary(
-    variables: Variables, search: Search, graph: Graph, scores: Scores, votes: Votes | None
+    variables: Variables, search: Search, graph: Graph, scores: Scores | None, votes: Votes | None
 ) -> StructureSummary:
     names, options, cases = variables.names, search.options, search.cases
     reversible = reversible_arcs(graph, search.rules)
@@ -128,15 +128,16 @@ def _summary(
 
     def described(parent: int, child: int) -> LearnedArc:
         has_it = graph[child] >> parent & 1
-        gain = scores.of(child, graph[child]) - scores.of(child, graph[child] ^ 1 << parent) if has_it else math.nan
+        gain = -scores.change(child, graph[child], parent) if scores and has_it else math.nan
         shares = (votes.confidence(parent, child), votes.direction(parent, child)) if votes else ()
         is_reversible = (parent, child) in reversible if has_it else shares[1:] == (0.5,)
         return LearnedArc(names[parent], names[child], is_reversible, gain if math.isfinite(gain) else None, *shares)
 
     arcs = [described(*arc) for arc in sorted(arcs_of(graph), key=lambda arc: (places[arc[1]], places[arc[0]]))]
     rivals = [described(*arc) for arc in votes.beyond(graph)] if votes else []
-    value = (scores.total(graph) - cases.rows * cases.log_scale) * (1 if options.is_bayesian else -2)
-    is_scored = math.isfinite(value) and not cases.has_blanks
+    total = scores.total(graph) if scores and not cases.has_blanks else math.nan
+    value = (total - cases.rows * cases.log_scale) * (1 if options.is_bayesian else -2)
+    is_scored = math.isfinite(value)
     rows = f"{cases.rows:,} row{'s' * (cases.rows != 1)}{' with blanks' * cases.has_blanks}"
     score = f", {SCORES[options.score]} {value:.4f}" * is_scored
     headline = f"Learned from {rows} by {METHODS[options.method]}: {len(arcs):,} arc{'s' * (len(arcs) != 1)}{score}."

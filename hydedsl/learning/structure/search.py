@@ -27,8 +27,10 @@ class Search:
     options: Options
     target: int | None = None
 
-    def run(self, rng: np.random.Generator, tick: Tick = silent) -> tuple[Graph, Scores]:
+    def run(self, rng: np.random.Generator, tick: Tick = silent) -> tuple[Graph, Scores | None]:
         cases = self.cases
+        if cases.has_blanks and self.options.method == "naive-bayes":
+            return self.rules.required, None
         if cases.has_blanks:
             cases = filled_in(cases, rng, within(tick, 0, _SHARE_FOR_BLANKS))
             tick = within(tick, _SHARE_FOR_BLANKS, 1)
