@@ -55,6 +55,11 @@ class Cases:
             columns[column] = self.columns[column][rows]
         return replace(self, columns=tuple(columns))
 
+    def head(self, most: int) -> "Cases":
+        """The first rows, or the first few copies of them all."""
+        copies = max(1, most // self.rows)
+        return Cases(tuple(cells[: min(most, copies * self.rows)] for cells in self.columns), self.sizes, copies)
+
     def select(self, columns: list[int]) -> "Cases":
         return Cases(tuple(self.columns[column] for column in columns), self.sizes[columns], self.copies)
 

@@ -6,10 +6,20 @@ from collections import deque
 import numpy as np
 
 from hydedsl.learning.structure.candidates import Candidates
-from hydedsl.learning.structure.graphs import Graph, Rules, ancestors_of, arcs_of, members, parents_first, transposed
+from hydedsl.learning.structure.graphs import (
+    Graph,
+    Rules,
+    ancestors_of,
+    arcs_of,
+    members,
+    parents_first,
+    set_of,
+    transposed,
+)
 from hydedsl.learning.structure.scores import TOLERANCE, Scores
 
 _TABU_STEPS = 20
+_SURELY_UPHILL = 5 * TOLERANCE
 _SHARE_OF_NODES, _SHARE_OF_ARCS, _CHANCE_OF_TURNING = 0.15, 0.25, 0.7
 
 
@@ -26,21 +36,21 @@ class _Walk:
     """Each node keeps its best move, which changes only with its own family or with the arcs below it.
 
     A move names another node: a parent is dropped, and any other becomes one, which for a child reverses its arc.
-    A link that was changed lately is left alone.
+    A link that was changed lately may only be improved, and not even that if its change was a step downhill.
     """
 
     def __init__(self, start: Graph, candidates: Candidates) -> None:
         self.graph, self._children = list(start), transposed(start)
         self._candidates, self._scores, self._rules = candidates, candidates.scores, candidates.rules
         self._recent: deque[tuple[int, int]] = deque()
-        self._tabu, self._below, self._others = ([0] * len(start) for _ in range(3))
+        self._tabu, self._frozen, self._below, self._others = ([0] * len(start) for _ in range(4))
         self._gains = np.zeros(len(start))
         self._review(parents_first(start)[::-1])
 
     def step(self) -> float:
         """Makes the best move, and gives its gain: minus infinity if there is none."""
         graph = self.graph
-        while (estimate := self._gains[node := int(self._gains.argmax())]) > -math.inf:
+        while (estimate := self._gains.item(node := int(self._gains.argmax()))) > -math.inf:
             other = self._others[node]
             if graph[node] >> other & 1:
                 gain = estimate
@@ -48,24 +58,29 @@ class _Walk:
                 gain = self._candidates.checked(node, graph[node], other)
                 gain += self._scores.change(other, graph[other], node) if graph[other] >> node & 1 else 0
             if gain > estimate - 2 * TOLERANCE:
-                self._move(node, other)
+                self._move(node, other, is_downhill=gain < -TOLERANCE)
                 return gain
             self._review([node])
         return -math.inf
 
-    def _move(self, node: int, other: int) -> None:
+    def _move(self, node: int, other: int, is_downhill: bool) -> None:
         graph, is_reversal = self.graph, self.graph[other] >> node & 1
         touched = 1 << node | 1 << other | graph[node] | graph[other] * is_reversal
         for child, parent in [(other, node)] * is_reversal + [(node, other)]:
             graph[child] ^= 1 << parent
             self._children[parent] ^= 1 << child
-        self._recent.append((node, other))
-        for a, b in [(node, other), *([self._recent.popleft()] if len(self._recent) > _TABU_STEPS else ())]:
-            self._tabu[a] ^= 1 << b
-            self._tabu[b] ^= 1 << a
-            touched |= 1 << a | 1 << b
+        self._recent.append(link := (min(node, other), max(node, other)))
+        self._mark(*link, True, is_downhill)
+        if len(self._recent) > _TABU_STEPS and (link := self._recent.popleft()) not in self._recent:
+            self._mark(*link, False, False)
+            touched |= set_of(link)
         stale = touched | ancestors_of(graph, other) | ancestors_of(graph, node) * is_reversal
         self._review(parents_first(self._children, members(stale), among=stale), touched)
+
+    def _mark(self, a: int, b: int, is_tabu: bool, is_frozen: bool) -> None:
+        for node, other in ((a, b), (b, a)):
+            self._tabu[node] = self._tabu[node] & ~(1 << other) | is_tabu << other
+            self._frozen[node] = self._frozen[node] & ~(1 << other) | is_frozen << other
 
     def _review(self, children_first: list[int], touched: int = -1) -> None:
         """Any but the `touched` need it only if something has changed below them."""
@@ -84,20 +99,20 @@ class _Walk:
     def _best_move(self, node: int, further: int) -> tuple[float, int]:
         """`further` has the nodes below its children."""
         graph, change, rules = self.graph, self._scores.change, self._rules
-        parents, tabu = graph[node], self._tabu[node]
-        gains, barred, best = self._candidates.of(node, parents), self._below[node] | tabu, (-math.inf, 0)
+        parents, tabu, frozen = graph[node], self._tabu[node], self._frozen[node]
+        gains, barred, moves = self._candidates.of(node, parents), self._below[node] | frozen, []
         for other, gain in gains.items():
-            if not barred >> other & 1:
-                best = gain, other
+            if not barred >> other & 1 and (gain > _SURELY_UPHILL or not tabu >> other & 1):
+                moves.append((gain, other))
                 break
-        for other in members(parents & ~rules.required[node] & ~tabu):
-            best = max(best, (change(node, parents, other), other))
+        moves += [(change(node, parents, other), other) for other in members(parents & ~rules.required[node] & ~frozen)]
         if parents.bit_count() < rules.most_parents:
-            for other in members(self._children[node] & rules.allowed[node] & ~further & ~tabu):
+            for other in members(self._children[node] & rules.allowed[node] & ~further & ~frozen):
                 if not rules.required[other] >> node & 1:
                     gain = gains[other] if other in gains else change(node, parents, other)
-                    best = max(best, (round(gain + change(other, graph[other], node), 5), other))
-        return best
+                    moves.append((round(gain + change(other, graph[other], node), 5), other))
+        allowed = (move for move in moves if move[0] > (_SURELY_UPHILL if tabu >> move[1] & 1 else -math.inf))
+        return max(allowed, default=(-math.inf, 0))
 
 
 def shaken(graph: Graph, scores: Scores, rules: Rules, rng: np.random.Generator) -> Graph:

@@ -126,16 +126,21 @@ def _summary(
     reversible = reversible_arcs(graph, search.rules)
     places = {node: at for at, node in enumerate(parents_first(graph, variables.as_given))}
 
+    def defined(child: int, parents: int) -> float:
+        return scores.of(child, parents) + scores.withheld(child, parents) if scores else math.nan
+
     def described(parent: int, child: int) -> LearnedArc:
         has_it = graph[child] >> parent & 1
-        gain = -scores.change(child, graph[child], parent) if scores and has_it else math.nan
+        gain = (
+            round(defined(child, graph[child]) - defined(child, graph[child] ^ 1 << parent), 4) if has_it else math.nan
+        )
         shares = (votes.confidence(parent, child), votes.direction(parent, child)) if votes else ()
         is_reversible = (parent, child) in reversible if has_it else shares[1:] == (0.5,)
         return LearnedArc(names[parent], names[child], is_reversible, gain if math.isfinite(gain) else None, *shares)
 
     arcs = [described(*arc) for arc in sorted(arcs_of(graph), key=lambda arc: (places[arc[1]], places[arc[0]]))]
     rivals = [described(*arc) for arc in votes.beyond(graph)] if votes else []
-    total = scores.total(graph) if scores and not cases.has_blanks else math.nan
+    total = math.nan if cases.has_blanks else sum(map(defined, range(len(graph)), graph))
     value = (total - cases.rows * cases.log_scale) * (1 if options.is_bayesian else -2)
     is_scored = math.isfinite(value)
     rows = f"{cases.rows:,} row{'s' * (cases.rows != 1)}{' with blanks' * cases.has_blanks}"

@@ -1,5 +1,7 @@
 """Least squares among any of a table's columns, from one matrix of their sums of products."""
 
+import math
+
 import numpy as np
 
 from hydedsl.learning.structure.cases import Cases
@@ -16,7 +18,8 @@ class Moments:
 
     def __init__(self, cases: Cases, extra: float = 0.0) -> None:
         counts = cases.term_counts
-        self._counts, self._starts = counts, np.cumsum(counts) - counts
+        # A column that never varies has no term, but its start must be a place.
+        self._counts, self._starts = counts, np.minimum(np.cumsum(counts) - counts, counts.sum() - 1)
         self._terms = [list(range(start, start + count)) for start, count in zip(self._starts, counts, strict=True)]
         products = np.zeros((counts.sum() + 1,) * 2)
         step = max(256, _CELLS_AT_ONCE // len(products))
@@ -31,31 +34,35 @@ class Moments:
 
     def residual(self, child: int, parents: list[int]) -> tuple[float, float]:
         """The sum of squares that the parents leave of a column of numbers, and the log determinant of their own."""
-        terms = self._terms_of([*parents, child])
-        pivots = np.linalg.cholesky(self._products[terms][:, terms]).diagonal()
-        return pivots[-1] ** 2, 2 * np.log(pivots[:-1]).sum()
+        terms = np.array(self._terms_of([*parents, child]))
+        *pivots, last = np.linalg.cholesky(self._products[terms[:, None], terms]).diagonal().tolist()
+        return last**2, 2 * sum(map(math.log, pivots))
 
     def _basis(self, columns: list[int]) -> np.ndarray:
         """Every term's products with an orthonormal basis of these columns."""
-        terms = self._terms_of(columns)
-        rows = self._products[terms]
-        return np.linalg.inv(np.linalg.cholesky(rows[:, terms])) @ rows
+        basis = self._products.take(terms := self._terms_of(columns), axis=0)
+        for at, term in enumerate(terms):
+            if at:
+                basis[at] -= basis[:at, term] @ basis[:at]
+            basis[at] /= math.sqrt(basis[at, term])
+        return basis
 
     def unexplained(self, parents: list[int], others: np.ndarray) -> np.ndarray:
         """The sum of squares that the parents leave of each of some other columns of numbers."""
-        return (self._products.diagonal() - (self._basis(parents) ** 2).sum(axis=0))[self._starts[others]]
+        return self._left(self._basis(parents))[self._starts[others]]
+
+    def _left(self, basis: np.ndarray) -> np.ndarray:
+        return self._products.diagonal() - np.einsum("bt,bt->t", basis, basis)
 
     def explained(self, child: int, parents: list[int], others: np.ndarray) -> np.ndarray:
         """The share that each of the others explains of what the parents leave; summed, for a child's labels."""
-        own, basis = self._terms[child], self._basis(parents)
-        left = self._products[own] - basis[:, own].T @ basis
-        left = np.linalg.solve(np.linalg.cholesky(left[:, own]), left) if len(own) > 1 else left / left[0, own] ** 0.5
-        shares, counts = np.zeros(len(others)), self._counts[others]
-        for count in set(counts.tolist()) - {0}:
+        both, counts, starts = self._basis([*parents, child]), self._counts[others], self._starts[others]
+        basis, own = both[: (height := len(both) - len(self._terms[child]))], both[height:]
+        shares = np.einsum("bt,bt->t", own, own)[starts] / self._left(basis)[starts]
+        for count in set(counts.tolist()) - {1}:
             alike = counts == count
-            terms = self._starts[others[alike], None] + np.arange(count)
-            mine, cross = basis[:, terms].transpose(1, 0, 2), left[:, terms].transpose(1, 2, 0)
+            terms = starts[alike, None] + np.arange(count)
+            mine, cross = basis[:, terms].transpose(1, 0, 2), own[:, terms].transpose(1, 2, 0)
             spread = self._products[terms[:, :, None], terms[:, None, :]] - mine.transpose(0, 2, 1) @ mine
-            weights = cross / spread if count == 1 else np.linalg.solve(spread, cross)
-            shares[alike] = (cross * weights).sum(axis=(1, 2))
+            shares[alike] = (cross * np.linalg.solve(spread, cross)).sum(axis=(1, 2))
         return shares

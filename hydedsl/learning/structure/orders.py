@@ -4,6 +4,7 @@ Moving one node can turn many arcs at once, which is how it leaves the places wh
 """
 
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from hydedsl.learning.structure.graphs import Graph, members, parents_first, set
 from hydedsl.learning.structure.parents import Choice, Chooser
 from hydedsl.learning.structure.scores import TOLERANCE
 
+_MOST_LOOKS = 1000
+
 
 class OrderSearch:
     def __init__(self, candidates: Candidates, rng: np.random.Generator) -> None:
-        self._rules, self._rng = candidates.rules, rng
+        self._candidates, self._rules, self._rng = candidates, candidates.rules, rng
         self._choosers = [Chooser(child, candidates) for child in range(len(self._rules.required))]
         self._order: list[int] = []
         self._choices: list[Choice] = []
@@ -23,6 +26,17 @@ class OrderSearch:
     @property
     def _graph(self) -> Graph:
         return [choice.parents for choice in self._choices]
+
+    def look_for_pairs(self, graph: Graph) -> None:
+        """Of parents that tell nothing one by one, as in an exclusive or. Only a table can make use of them."""
+        numeric, candidates = self._candidates.scores.cases.numeric, self._candidates
+        in_tables = [child for child, parents in enumerate(graph) if not (parents | 1 << child) & numeric]
+        for child in sorted(in_tables, key=lambda child: graph[child].bit_count())[: _MOST_LOOKS // len(graph)]:
+            for first in members(set_of(self._rules.candidates(child, graph[child]).tolist()) & ~numeric):
+                loss, parents = candidates.scores.change(child, graph[child], first), graph[child] | 1 << first
+                for second, gain in islice(candidates.of(child, parents).items(), 1):
+                    if gain + loss > TOLERANCE >= loss:
+                        self._choosers[child].remember(parents | 1 << second)
 
     def settled(self, graph: Graph) -> Graph:
         """Takes an order that fits the graph, and improves it until no one node has a better place."""

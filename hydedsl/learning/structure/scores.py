@@ -18,6 +18,7 @@ TOLERANCE = 1e-5
 
 # Least squares on a node's labels only screens its parents, and may understate what a softmax regression gains.
 _OPTIMISM = 2.0
+_ROUGH_ROWS = 4000
 LEAST_SHARE_LEFT = 1e-12
 
 
@@ -46,6 +47,14 @@ class Scores:
         if not len(others) or self.of(child, parents) == -math.inf:
             return np.full(len(others), -np.inf)
         return self._estimates(child, parents, others).round(5)
+
+    def withheld(self, child: int, parents: int) -> float:
+        """What `of` takes off the score as it is defined, to steer the search."""
+        return 0.0
+
+    def rough(self) -> "Scores":
+        """Quicker ones, that are good enough to find a start."""
+        return self
 
     def _score(self, child: int, parents: int) -> float:
         raise NotImplementedError
@@ -77,6 +86,7 @@ class Likelihood(Scores):
     def __init__(self, cases: Cases, per_parameter: float = 0.0, per_arc: float = 0.0) -> None:
         super().__init__(cases)
         self._per_parameter, self._per_arc = per_parameter, per_arc
+        self._softmaxes: dict[tuple[int, int], float] = {}
 
     @cached_property
     def moments(self) -> Moments:
@@ -87,6 +97,12 @@ class Likelihood(Scores):
         counts = np.arange(len(self.cases) + 1.0)
         return counts * np.log(counts.clip(1)) / self.cases.copies
 
+    def rough(self) -> Scores:
+        """Only softmax regressions take time in proportion to the rows, since they have no sums to stand for them."""
+        if not self.cases.is_mixed or len(self.cases) <= _ROUGH_ROWS:
+            return self
+        return Likelihood(self.cases.head(_ROUGH_ROWS), self._per_parameter, self._per_arc)
+
     def is_table(self, child: int, parents: int) -> bool:
         return not (parents | 1 << child) & self.cases.numeric
 
@@ -94,26 +110,46 @@ class Likelihood(Scores):
         size, listed = int(self.cases.sizes[child]), members(parents)
         if self.is_table(child, parents):
             return self.counter.entries(listed) * (size - 1)
-        terms = 1 + int(self.cases.term_counts[listed].sum())
+        terms = 1 + self._terms(listed)
         return terms * (size - 1) if size else terms + 1
+
+    def _terms(self, parents: list[int]) -> int:
+        return sum(map(self.cases.term_counts.item, parents))
 
     def _cost(self, child: int, parents: int) -> float:
         return self._per_parameter * self.parameters(child, parents) + self._per_arc * parents.bit_count()
 
     def _score(self, child: int, parents: int) -> float:
         cases, listed = self.cases, members(parents)
+        if cases.sizes[child] == 1:
+            return 0.0
         if self.is_table(child, parents):
             return self._one_table(child, listed) - self._per_arc * len(listed)
         # With nearly as many terms as rows, a regression fits anything.
-        if cases.term_counts[listed].sum() > cases.rows / 2:
+        if self._terms(listed) > cases.rows / 2:
             return -math.inf
         if not cases.sizes[child]:
             variance = self.moments.residual(child, listed)[0] / cases.rows
             return -cases.rows / 2 * (math.log(2 * math.pi * variance) + 1) - self._cost(child, parents)
-        if self.parameters(child, parents) > MOST_COEFFICIENTS:
-            return -math.inf
-        _, height = fit_softmax(cases, child, listed)
-        return height / cases.copies - self._cost(child, parents)
+        return self._softmax(child, parents) - self.withheld(child, parents)
+
+    def _softmax(self, child: int, parents: int) -> float:
+        if (child, parents) not in self._softmaxes:
+            listed, score = members(parents), -math.inf
+            if (count := (1 + self._terms(listed)) * (self.cases.sizes[child] - 1)) <= MOST_COEFFICIENTS:
+                height = fit_softmax(self.cases, child, listed)[1] / self.cases.copies
+                score = height - self._per_parameter * count - self._per_arc * len(listed)
+            self._softmaxes[child, parents] = float(score)
+        return self._softmaxes[child, parents]
+
+    def withheld(self, child: int, parents: int) -> float:
+        """A parent of numbers turns a table into a cheaper regression. A useless one must not gain by that."""
+        labelled = parents & ~self.cases.numeric
+        if not self._per_parameter or self.cases.sizes[child] < 2 or labelled == parents or labelled.bit_count() < 2:
+            return 0.0
+        if (own := self._softmax(child, parents)) == -math.inf or own > (plain := self._softmax(child, labelled)):
+            return 0.0
+        return max(0.0, plain - self.of(child, labelled))
 
     def _table_score(self, counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         by_label = self.n_log_n[counts].sum(axis=(0, 1)) - self.n_log_n[counts.sum(axis=1)].sum(axis=0)

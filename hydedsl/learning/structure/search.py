@@ -6,15 +6,13 @@ import numpy as np
 
 from hydedsl.learning.structure.blanks import filled_in
 from hydedsl.learning.structure.cases import Cases
-from hydedsl.learning.structure.directions import in_standard_form
 from hydedsl.learning.structure.graphs import Graph, Rules
 from hydedsl.learning.structure.optimising import Optimiser
 from hydedsl.learning.structure.options import Options
-from hydedsl.learning.structure.scores import TOLERANCE, Scores
+from hydedsl.learning.structure.scores import Scores
 from hydedsl.learning.structure.ticks import Tick, silent, within
 from hydedsl.learning.structure.trees import best_tree
 
-_RESTARTS = 12
 _SHARE_FOR_BLANKS = 0.6
 
 
@@ -51,10 +49,6 @@ class Search:
                 from hydedsl.learning.structure.pc import pc_stable
 
                 return pc_stable(Tests(scores.cases), rules, options.alpha, tick)
-        optimiser, restarts = (
-            Optimiser(scores, rules, rng, tick),
-            _RESTARTS if options.restarts is None else options.restarts,
-        )
-        graph = (optimiser.by_orders if options.method == "auto" else optimiser.by_climbing)(rules.required, restarts)
-        standard = in_standard_form(graph, rules)
-        return standard if scores.total(standard) > scores.total(graph) - TOLERANCE else graph
+        optimiser = Optimiser(scores, rules, rng, tick)
+        optimise = optimiser.by_orders if options.method == "auto" else optimiser.by_climbing
+        return optimiser.polished(optimise(rules.required, options.restarts))
