@@ -289,10 +289,15 @@ class Model:
 
     @_needs_numbers
     def stationary(
-        self, inputs: Data | None = None, *, targets: Names | None = None, posterior: Posterior | None = None
+        self,
+        inputs: Data | None = None,
+        *,
+        targets: Names | None = None,
+        posterior: Posterior | None = None,
+        seed: int | None = None,
     ) -> Answer:
         """The steady state, without the time dimension, if the `inputs` of one step hold for ever."""
-        return self._temporal.stationary(inputs, targets, posterior)
+        return self._temporal.stationary(inputs, targets, posterior, seed)
 
     @_needs_numbers
     def tracker(

@@ -99,6 +99,15 @@ def test_query_gives_the_textbook_answer(hyde):
     assert (status, "yes  0.284172" in out, "Exact" in out) == (0, True, True)
 
 
+def test_the_most_probable_labels_and_path(hyde):
+    status, out, _ = hyde("most-probable", str(EXAMPLES / "burglary.hyde"), "Burglary", "--given", "JohnCalls=yes")
+    assert (status, out) == (0, "Burglary = no\n")
+    with open("days.csv", "w") as file:
+        file.write("Weather\nsunny\nNA\nsunny\n")
+    status, out, _ = hyde("most-probable", str(EXAMPLES / "weather.hyde"), "--data", "days.csv", "--json")
+    assert (status, json.loads(out)["Weather"]["2"]) == (0, "sunny")
+
+
 def test_a_finding_that_is_given_twice_must_agree(hyde):
     status, _, err = hyde("query", str(EXAMPLES / "burglary.hyde"), "--given", "Alarm=rings", "--given", "Alarm=silent")
     assert (status, "`Alarm` is given as both" in err) == (1, True)

@@ -29,6 +29,10 @@ def add_commands(commands: Commands) -> None:
     predict = model_command(commands, "predict", _predict, "give the targets' distributions for each row of a table")
     predict.add_argument("targets", nargs="+", metavar="TARGET")
     predict.add_argument("--out", type=Path, metavar="FILE", help="save them as CSV instead")
+    best = model_command(commands, "most-probable", _most_probable, "give the labels that are most probable together")
+    best.add_argument("targets", nargs="*", metavar="TARGET", help="by default, all unobserved finite nodes")
+    add_settings(best, "--given", "a finding")
+    add_posterior(best)
     for parser in (query, predict):
         add_posterior(parser)
         add_seed(parser)
@@ -40,6 +44,27 @@ def _query(call: argparse.Namespace) -> None:
         call.targets or None, given, do=settings(call.do), posterior=call.posterior, method=call.method, seed=call.seed
     )
     print(json.dumps(answer.to_dict(), indent=2) if call.json else answer)
+
+
+def _most_probable(call: argparse.Namespace) -> None:
+    import pandas as pd
+
+    from hydedsl.network.labels import label_text
+
+    given = with_settings(call.data, call.given)
+    found = load(call.model).most_probable(given, call.targets or None, posterior=call.posterior)
+
+    def by_cell(labels: pd.Series) -> dict[str, str]:
+        cells = (cell if isinstance(cell, tuple) else (cell,) for cell in labels.index)
+        return {", ".join(map(label_text, cell)): label_text(each) for cell, each in zip(cells, labels, strict=True)}
+
+    texts = {name: by_cell(each) if isinstance(each, pd.Series) else label_text(each) for name, each in found.items()}
+    if call.json:
+        print(json.dumps(texts, indent=2))
+        return
+    for name, each in texts.items():
+        rows = [(f"{name}[{cell}]", text) for cell, text in each.items()] if isinstance(each, dict) else [(name, each)]
+        print("\n".join(f"{cell} = {text}" for cell, text in rows))
 
 
 def _predict(call: argparse.Namespace) -> None:

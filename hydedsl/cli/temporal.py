@@ -29,10 +29,10 @@ def add_commands(commands: Commands) -> None:
         parser.set_defaults(question=name)
         parser.add_argument("targets", nargs="*", metavar="TARGET", help="by default, all nodes")
         add_posterior(parser)
+        add_seed(parser)
     filtering, smooth, forecast, stationary = parsers.values()
     for parser, others in ((filtering, ()), (smooth, ("weighting", "mcmc")), (forecast, ("mcmc",))):
         parser.add_argument("--method", choices=("auto", "exact", "particles", *others), default="auto")
-        add_seed(parser)
     forecast.add_argument("--steps", type=at_least(1), default=1, metavar="N", help="how far ahead (1)")
     forecast.add_argument("--inputs", action="append", metavar="FILE", help="the inputs' future steps; may repeat")
     for parser in (forecast, stationary):
@@ -40,9 +40,9 @@ def add_commands(commands: Commands) -> None:
 
 
 def _over_time(call: argparse.Namespace) -> None:
-    model, options = load(call.model), {"targets": call.targets or None, "posterior": call.posterior}
+    model, options = load(call.model), {"targets": call.targets or None, "posterior": call.posterior, "seed": call.seed}
     if call.question != "stationary":
-        options |= {"method": call.method, "seed": call.seed}
+        options["method"] = call.method
     if call.question == "forecast":
         answer = model.forecast(call.data, call.steps, inputs=with_settings(call.inputs, call.input), **options)
     elif call.question == "stationary":

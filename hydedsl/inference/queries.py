@@ -193,12 +193,13 @@ class Queries:
     def _best_path_with(self, posterior: Any, names: Sequence[str], evidence: Data | None) -> dict[str, Any]:
         """The fitted draws of a long path are all different, so it is inferred again within each draw."""
         from hydedsl.inference.averaged.fitted import ask_with
-        from hydedsl.inference.temporal.best_path import best_path
+        from hydedsl.inference.temporal.best_path import best_path, with_fitted_data
         from hydedsl.results.stored import read_fit
 
         assert self.network.time
         afresh = [name for name in self._finite() if self.network.time.name in self.network.nodes[name].axes]
-        return best_path(ask_with(read_fit(self.network, posterior), self.network, names, evidence, afresh=afresh))
+        question = ask_with(fit := read_fit(self.network, posterior), self.network, names, evidence, afresh=afresh)
+        return best_path(with_fitted_data(question, fit))
 
     @cached_property
     def _gates(self) -> list[str]:

@@ -108,13 +108,28 @@ def test_steady_states():
     assert model.stationary(posterior=fit)["x"]["sd"] == pytest.approx(np.sqrt((1 + 1 / 0.36) / 2))
 
 
+def test_what_follows_from_a_steady_chain_is_drawn():
+    answer = hydedsl.parse(VOLATILITY).stationary(seed=1)
+    assert moments(answer["x"]) == pytest.approx([0, 1 / 0.6])
+    assert answer["y"]["sd"] == pytest.approx(np.exp(1 / 0.36 / 4), rel=0.06)
+    slow = "time t\nq ~ Beta(1, 1)\nz[first] = 0\nz[t] ~ Bernoulli(q + 0.95 * z[t - 1])\ny[t] ~ Normal(4 * z[t], 1)"
+    model = hydedsl.parse(slow)
+    answer = model.stationary(posterior=posterior_with(model, {"y": [1, 2]}, q=[0.01, 0.04]), seed=1)
+    assert answer["z"][1] == pytest.approx(0.5)
+    assert moments(answer["y"]) == pytest.approx([2, 5**0.5], abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("source", "call", "words"),
     [
         ("a ~ Normal(0, 1)", lambda model: model.filter(), "no nodes over a time"),
         (LEVEL, lambda model: model.filter({"y": [1]}, method="mcmc"), "no method `mcmc` for filtering"),
         (VOLATILITY, lambda model: model.filter({"y": [1]}, method="exact"), "out of reach"),
-        (VOLATILITY, lambda model: model.stationary(), "steady state is out of reach"),
+        (
+            LEVEL.replace("0.8 * x[t - 1]", "sin(x[t - 1])"),
+            lambda model: model.stationary(),
+            "steady state is out of reach",
+        ),
         (SENSOR.replace("0.3", "0.3 / t"), lambda model: model.stationary(), "changes with `t`"),
         (SENSOR.replace("0.8 else 0.2", "1 else 1"), lambda model: model.filter({"y": [1, 0]}), "impossible"),
     ],

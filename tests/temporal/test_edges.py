@@ -69,4 +69,5 @@ def test_the_best_path_under_a_posterior_is_that_of_greatest_mean_probability(se
     weights = moves * np.exp(-((y[:, None] - paths[..., None] * gap) ** 2).sum(axis=1) / 2)
     fit = posterior_with(model, {"y": y}, stay=stay, gap=gap, z=np.zeros((6, 12)))
     found = model.most_probable({"y": y}, posterior=fit)["z"]
+    assert found.equals(model.most_probable(targets="z", posterior=fit)["z"])
     assert found.to_dict() == dict(enumerate(paths[(weights / weights.sum(axis=0)).mean(axis=1).argmax()], 1))

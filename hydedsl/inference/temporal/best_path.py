@@ -1,5 +1,6 @@
 """The most probable path of a discrete chain under a posterior."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,19 @@ from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.markov import MarkovEngine
 from hydedsl.inference.widening import in_each_draw
+from hydedsl.results.stored import Fit
 
 _MOST_COPIED, _FEWEST_DRAWS, _MOST_DRAWS = 1_000_000, 4, 200
+
+
+def with_fitted_data(question: Question, fit: Fit) -> Question:
+    """If it has no evidence and the fit's own steps, it is about the fitted series."""
+    old, labels = question.observations, question.observations.frame.labels
+    if question.findings or not all(
+        np.array_equal(labels.get(name, ()), each) for name, each in fit.frame.labels.items()
+    ):
+        return question
+    return replace(question, observations=replace(old, values={**fit.values, **old.values}))
 
 
 def best_path(question: Question) -> dict[str, Any]:

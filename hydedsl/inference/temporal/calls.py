@@ -98,10 +98,10 @@ class Temporal:
             horizon = Horizon(past, int(steps), inputs)
             return forecast(horizon, method, self._queries.smoothed_exactly, rng, targets is not None)
 
-    def stationary(self, inputs: Data | None, targets: Any, posterior: Any) -> Answer:
+    def stationary(self, inputs: Data | None, targets: Any, posterior: Any, seed: Any) -> Answer:
         from hydedsl.inference.temporal.steady import stationary
 
-        return stationary(self._network, self._named(targets), inputs, posterior)
+        return stationary(self._network, self._named(targets), inputs, posterior, generator(seed))
 
     def tracker(self, targets: Any, posterior: Any, method: str, seed: Any) -> "Tracker":
         from hydedsl.inference.temporal.tracker import Tracker

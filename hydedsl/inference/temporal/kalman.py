@@ -253,7 +253,8 @@ def _steady(chain: Recurrence) -> _Found:
     if not np.isfinite(motion).all():
         raise OutOfReach(f"the law of {_listed(chain)} is undefined")
     if any(moving) and abs(np.linalg.eigvals(motion[:, moving][:, :, moving])).max() > _NEARLY_1:
-        message = f"there is no single steady state, because {_listed(chain)} never forgets where it starts"
+        names = listing(dict.fromkeys(f"`{name}`" for name, _, _ in _key(chain)[1]))
+        message = f"there is no single steady state, because the chain of {names} never forgets where it starts"
         raise InferenceError(message, hint="a random walk, a trend or a fixed season has none; `forecast` some steps")
     for _ in range(_DOUBLINGS):
         shift, noise, motion = shift + motion @ shift, _joined(noise, motion @ noise), motion @ motion

@@ -1,9 +1,11 @@
 """The steady state of a chain whose inputs stay as they are."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,20 +16,27 @@ from hydedsl.evaluate.order import components
 from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.chains import by_chain_engine
+from hydedsl.inference.temporal.engine import Engine
 from hydedsl.inference.temporal.outset import Outset, first_label, inherited_labels
 from hydedsl.inference.temporal.reach import without_time
 from hydedsl.network.expressions import Lag, Position, Ref, Term, children
 from hydedsl.network.network import Network
-from hydedsl.results.answer import Answer
+from hydedsl.results.answer import MOMENTS, Answer, Deferred, Marginal, no_error
+
+if TYPE_CHECKING:
+    from hydedsl.inference.temporal.sweep import Sweep
 
 _FEWER_STEPS, _MOST_STEPS = (1, 300), 10_000
+_SETTLING_STEPS, _CLOSE = (16, 64, 256, 1024, 4096), 0.01
 
 
 class _Restless(OutOfReach):
     pass
 
 
-def stationary(network: Network, named: Sequence[str] | None, inputs: Data | None, posterior: Any) -> Answer:
+def stationary(
+    network: Network, named: Sequence[str] | None, inputs: Data | None, posterior: Any, rng: np.random.Generator
+) -> Answer:
     reader, fit = StepReader(network), None
     if posterior is not None:
         from hydedsl.results.stored import read_fit
@@ -37,33 +46,121 @@ def stationary(network: Network, named: Sequence[str] | None, inputs: Data | Non
     outset = Outset(
         network, reader.read(inputs, labels, any_node=True), first_label(network, fit), fit, frozenset(labels)
     )
-    (kept, fitted_inputs, fixed), (targets, _) = outset.reused, outset.targets(named, "a steady state")
-    delays = sum(outset.lags.values())  # They add up along a path.
-
-    def solve(asked: Question) -> Answer:
-        _require_rest(asked, outset.time, delays)
-        return by_chain_engine(asked, lambda engine: engine.stationary())
-
-    def after(steps: int) -> Answer:
-        observations = outset.observations(outset.special_steps + delays + steps)
-        observations = replace(observations, values={**fitted_inputs, **observations.values})
-        question = Question(network, observations, targets, {}, kept, fixed)
-        _require_constancy(question, outset)
-        if not kept:
-            return solve(question)
-        from hydedsl.inference.averaged import averaging, by_copies
-
-        nodes = {name: without_time(network, network.nodes[name]) for name in targets}
-        return averaging.tallied_answer(question, by_copies.answered(question, solve, nodes))
-
+    steady, targets = _Steady(outset), outset.targets(named, "a steady state")[0]
     try:
-        for steps in _FEWER_STEPS:
-            with suppress(_Restless):
-                return after(steps)
-        return after(_MOST_STEPS)
+        with suppress(OutOfReach):
+            return steady.exactly(targets)
+        return steady.one_by_one(targets, rng)
     except OutOfReach as reason:
         hint = "give the parameters numbers or a `posterior=`; for a nonlinear model, `forecast` far ahead"
         raise refusal(reason, "the steady state", hint) from None
+
+
+class _Steady:
+    def __init__(self, outset: Outset) -> None:
+        self._outset, self._network = outset, outset.network
+        self._delays = sum(outset.lags.values())  # They add up along a path.
+
+    def exactly(self, names: Sequence[str]) -> Answer:
+        for steps in _FEWER_STEPS:
+            with suppress(_Restless):
+                return self._solved(self._question(names, steps), _for_ever)
+        return self._solved(self._question(names, _MOST_STEPS), _for_ever)
+
+    def one_by_one(self, names: Sequence[str], rng: np.random.Generator) -> Answer:
+        """Targets without an exact answer are drawn when one is asked for, if the chains behind them have one."""
+        found: dict[str, Answer] = {}
+        for name in names:
+            with suppress(OutOfReach):
+                found[name] = self.exactly([name])
+        question = self._question([name for name in names if name not in found], 1)
+        cycles = (name for group, is_cycle in components(self._network.graph) if is_cycle for name in group)
+        chains = [name for name in cycles if name in question.ancestors(question.targets)]
+        for name in set(chains) - found.keys():
+            self.exactly([name])
+
+        @cache
+        def drawn() -> Answer:
+            return self._drawn(names, chains, rng)
+
+        if not found:
+            return drawn()
+        loosest = min(found.values(), key=lambda each: each.exact)
+        errors = Deferred(list(found), lambda name: (found[name].error or {name: no_error(found[name][name])})[name])
+        exact = replace(
+            loosest,
+            names=list(found),
+            compute=lambda name: found[name][name],
+            error=errors if loosest.error else None,
+            note=" ".join(dict.fromkeys(filter(None, (each.note for each in found.values())))),
+            interval=ChainMap(*(each.interval for each in found.values())),  # type: ignore[arg-type]
+        )
+        if len(found) == len(names):
+            return exact
+        return replace(exact, note=exact.note or "It is exact.").completed_by(names, drawn, "")
+
+    def _drawn(self, names: Sequence[str], chains: Sequence[str], rng: np.random.Generator) -> Answer:
+        from hydedsl.inference.temporal import particles
+
+        steps = max((self._steps_to_settle(name) for name in chains), default=0)
+        question = self._question(names, 1 + 2 * steps)
+
+        def run(sweep: "Sweep") -> int:
+            *_, last = sweep.steps(first_shown=sweep.length - 1)
+            sweep.finish()
+            return last
+
+        last, sweep, words = particles.swept(question, rng, run)
+        answer = particles.at_one_step(question, sweep, last, names, f"{words} They ran for {last + 1:,} steps.")
+        return replace(answer, log_evidence=None)
+
+    def _steps_to_settle(self, name: str) -> int:
+        for steps in _SETTLING_STEPS:
+            with suppress(_Restless):
+                question = self._question([name], steps)
+                limit, reached = (self._solved(question, solve)[name] for solve in (_for_ever, _at_the_end))
+                if _are_close(reached, limit):
+                    return steps
+        message = (
+            f"`{name}` is still far from its steady state after {steps:,} steps, so what follows from it is not drawn"
+        )
+        raise InferenceError(message, self._network.nodes[name].span, f"ask for `{name}` alone, in `targets`")
+
+    def _question(self, names: Sequence[str], steps: int) -> Question:
+        outset = self._outset
+        kept, fitted_inputs, fixed = outset.reused
+        observations = outset.observations(outset.special_steps + self._delays + steps)
+        observations = replace(observations, values={**fitted_inputs, **observations.values})
+        question = Question(self._network, observations, names, {}, kept, fixed)
+        _require_constancy(question, outset)
+        return question
+
+    def _solved(self, question: Question, by: Callable[[Engine], Answer]) -> Answer:
+        def solve(asked: Question) -> Answer:
+            _require_rest(asked, self._outset.time, self._delays)
+            return by_chain_engine(asked, by)
+
+        if not question.kept:
+            return solve(question)
+        from hydedsl.inference.averaged import averaging, by_copies
+
+        nodes = {name: without_time(self._network, self._network.nodes[name]) for name in question.targets}
+        return averaging.tallied_answer(question, by_copies.answered(question, solve, nodes))
+
+
+def _for_ever(engine: Engine) -> Answer:
+    return engine.stationary()
+
+
+def _at_the_end(engine: Engine) -> Answer:
+    return engine.resume(None)[0]
+
+
+def _are_close(reached: Marginal, limit: Marginal) -> bool:
+    gap = reached.sub(limit, fill_value=0).abs()
+    if not limit.axes[-1].equals(MOMENTS):
+        return bool((gap.to_numpy() <= _CLOSE).all())
+    return bool(np.all(gap["mean"] + gap["sd"] <= _CLOSE * limit["sd"] + 1e-9 * (1 + abs(limit["mean"]))))
 
 
 def _require_rest(question: Question, time: str, delays: int) -> None:
