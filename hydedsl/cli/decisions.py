@@ -49,7 +49,7 @@ def _decide(call: argparse.Namespace) -> None:
         value = model.value_of_information(node, decision, evidence, **options)
         error = value.standard_error
         text = f"knowing {node} at {decision} is worth {value:.6g} " + (f"± {error:.2g}" if error else "(exact)")
-        print(json.dumps({"value_of_information": value, "standard_error": error}, indent=2) if call.json else text)
+        print(json.dumps(value.to_dict(), indent=2) if call.json else text)
     else:
         best = model.decide(evidence, **options)
         print(json.dumps(best.to_dict(), indent=2) if call.json else best.to_text(MOST_ROWS))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import isclose
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data
+from hydedsl.decisions.absorbing import in_some_form
 from hydedsl.decisions.agenda import Affected
 from hydedsl.decisions.comparison import Outcome, comparison_of, policies_in
 from hydedsl.decisions.diagram import Diagram, diagram_of, diagram_of_tables
@@ -108,7 +109,7 @@ class Decisions:
             return list(Simulation(problem, options.draws, options.key).outcomes(codes))
 
         def exactly(problem: Problem) -> pd.DataFrame:
-            outcomes = outcomes_of(problem, self._diagram(problem), codes)
+            outcomes = in_some_form(partial(outcomes_of, problem, policies=codes), self._diagram(problem), ())
             if not (possible := list(filter(None, outcomes))):
                 raise Impossible
             if not all(len(outcome.totals) for outcome in possible):
@@ -149,7 +150,7 @@ class Decisions:
         return diagram_of(problem)
 
     def _solved(self, problem: Problem) -> Solved:
-        return Solved(problem, self._diagram(with_means(problem)))
+        return in_some_form(partial(Solved, problem), self._diagram(with_means(problem)), problem.listed)
 
     def _answered[T](
         self,
@@ -179,7 +180,7 @@ class Decisions:
                 return self._answered(problem.with_choices(implied), options, exactly, by_draws)
             names = listing(f"`{problem.name_of(cell)}`" for cell in affected.cells)
             hint = "give the choices that were made as evidence too"
-            raise InferenceError(f"the evidence rests on the open decision {names}", hint=hint) from None
+            raise InferenceError(f"the evidence rests on {names}, still to be decided", hint=hint) from None
 
     def _implied(self, problem: Problem, affected: Affected) -> dict[Cell, int]:
         try:

@@ -18,6 +18,7 @@ from hydedsl.elimination.partial import order_of
 from hydedsl.inference.exact.case import Impossible
 
 _ROUNDING = 1e-14
+_SAMPLED = 10_007  # Entries of a utility's table, for its scale.
 _MOST_MULTIPLIED = 8  # More likelihoods than this are joined in logarithms.
 
 
@@ -50,13 +51,24 @@ def product_of(tables: list[Potential], variable: int, sizes: list[int]) -> Pote
     return Potential(scope, np.exp(logs - peak))
 
 
+def _without_idle_axes(choice: Potential) -> Potential:
+    """What can change the utility need not change the choice."""
+    scope, values = list(choice.scope), choice.values
+    for axis in reversed(range(len(scope))):
+        if (values == (first := values.take([0], axis))).all():
+            del scope[axis]
+            values = first.squeeze(axis)
+    return Potential(tuple(scope), values)
+
+
 class _Induction:
     def __init__(self, diagram: Diagram, agenda: Agenda) -> None:
         self._sizes, self._agenda = diagram.sizes, agenda
         self._chances, self._utilities = Pool(diagram.chances), Pool(diagram.utilities)
         self._functions = Functions(diagram, agenda)
-        magnitudes = abs(np.concatenate([np.zeros(0), *(table.values for table in diagram.utilities)], axis=None))
-        self._is_finite = bool(np.isfinite(magnitudes).all())
+        arrays = [table.values for table in diagram.utilities]
+        self._is_finite = all(np.isfinite(array.sum()) for array in arrays)
+        magnitudes = abs(np.concatenate([np.zeros(0), *(a.flat[:: 1 + a.size // _SAMPLED] for a in arrays)]))
         # Sums that cancel leave rounding on the scale of their terms, of which the smallest is a safe guess.
         usual = magnitudes[(magnitudes > 0) & (magnitudes < np.inf)]
         self._slack = 10 * _ROUNDING * usual.min() if len(usual) else 0.0
@@ -97,7 +109,7 @@ class _Induction:
         for state in reversed(range(sizes[decision] - 1)):
             np.putmask(choice, values[state] >= enough, state)
         self._utilities.add(Potential(scope[1:], best))
-        return Potential(scope[1:], choice)
+        return _without_idle_axes(Potential(scope[1:], choice))
 
     def _hidden_around(self, decision: int, turn: int) -> list[int]:
         """The variables that the turn does not know, and that tables link to its decision through such variables."""
@@ -127,6 +139,7 @@ class _Induction:
                 self._chances.add(Potential(weights.scope[1:], total, weights.heads - {variable}))
             if terms:
                 weights = Potential(weights.scope, weights.values / np.where(total > 0, total, 1.0))
+        terms = [self._functions.without_redundancy(term, weights.scope) for term in terms]
         for term in self._gathered(terms, weights):
             self._utilities.add(self._expected(weights, term, variable))
 

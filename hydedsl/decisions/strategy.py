@@ -78,6 +78,9 @@ class Worth(float):
         worth.standard_error = standard_error
         return worth
 
+    def to_dict(self) -> dict[str, float | None]:
+        return {"value_of_information": plain(self), "standard_error": plain(self.standard_error)}
+
 
 def plain(value: Any) -> Any:
     """A label, number or interval for JSON, which has no infinity."""

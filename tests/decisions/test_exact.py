@@ -70,6 +70,11 @@ def test_what_cannot_matter_adds_no_rows():
     assert best.policy["d"][(*[0] * 40, 1)] == 1
 
 
+def test_what_changes_the_utility_but_not_the_choice_adds_no_rows():
+    source = "a ~ DiscreteUniform(1, 99)\nx ~ Bernoulli(0.5)\ndecision d in {0, 1} | a, x\nutility u = a * (d == x)"
+    assert parse(source).decide().policy["d"].to_dict() == {0: 0, 1: 1}
+
+
 def test_a_long_table_prints_only_what_changes_the_choice():
     source = "a ~ DiscreteUniform(1, 3)\nb ~ DiscreteUniform(a, 12)\ndecision d in {no, yes} | a, b\n"
     best = parse(source + 'utility u = if d == "no" then 0 else if a == 1 then 1 else if a == 2 then -1 else b - 11.5')
@@ -99,6 +104,20 @@ def test_a_sum_is_taken_apart_without_changing_it(text, utility):
     assert model.compare_policies()["expected_utility"].tolist() == pytest.approx(values)
     assert best.expected_utility == pytest.approx(max(values))
     assert values[states.tolist().index(best.policy["d"].tolist())] == pytest.approx(max(values))
+
+
+def test_branches_that_read_the_same_cards_are_not_split_into_a_larger_table():
+    def dealt(a, b, c, d):
+        return a + b if a + b >= 17 else a + b + c if a + b + c >= 17 else a + b + c + d
+
+    best = parse("""dim n = 4
+        x[n] ~ DiscreteUniform(1, 10)
+        held = if x[1] + x[2] >= 17 then x[1] + x[2] else
+            if x[1] + x[2] + x[3] >= 17 then x[1] + x[2] + x[3] else sum(x)
+        decision d in {0, 1} | held
+        utility u = d * (held - 18)""").decide(method="exact")
+    hands = product(range(1, 11), repeat=4)
+    assert best.expected_utility == pytest.approx(np.mean([max(dealt(*hand) - 18, 0) for hand in hands]))
 
 
 def test_a_decision_at_each_step_matches_dynamic_programming():

@@ -2,6 +2,7 @@
 
 from functools import cache
 from math import prod
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import hydedsl
+from hydedsl.decisions.exact import Solved
+from hydedsl.inference.exact.graph import OutOfReach
 
 seeds = st.integers(0, 2**32)
 
@@ -44,6 +47,24 @@ def test_the_policy_earns_what_the_decision_tree_does(seed, with_evidence):
     assert best.exact
     assert best.expected_utility == pytest.approx(expected)
     assert diagram.value(choose, diagram.worlds(evidence)) == pytest.approx(expected)
+
+
+@quick(15)
+@given(seeds, st.booleans())
+def test_what_shrinks_large_tables_changes_no_answer(seed, is_absorbed):
+    diagram, attempts = generated(seed, chances=6, most_states=2), []
+    assume(any(all(1 in row for row in table.values()) for table in diagram.chances.values()))
+
+    def solved(*given):
+        attempts.append(given)
+        if is_absorbed and len(attempts) == 1:
+            raise OutOfReach("a table is too large")
+        return Solved(*given)
+
+    with patch("hydedsl.decisions.calls.Solved", solved), patch("hydedsl.decisions.functions._WORTH_SHRINKING", 0):
+        best = hydedsl.parse(diagram.text()).decide(method="exact")
+    earned = diagram.value(remembering(looked_up(diagram, best), diagram), diagram.worlds())
+    assert [best.expected_utility, earned] == pytest.approx([diagram.best_by_rolling_back()] * 2)
 
 
 @quick(20)

@@ -228,7 +228,7 @@ def test_the_albacore_catch_matches_a_projection_by_hand():
     ("call", "words"),
     [
         (lambda: TREATMENT.decide(method="exact"), "out of reach, because `Marker` is continuous"),
-        (lambda: TREATMENT.decide({"Marker": 300}), "rests on the open decision `Test`"),
+        (lambda: TREATMENT.decide({"Marker": 300}), "rests on `Test`, still to be decided"),
         (lambda: parse(MEAN).sample(ROWS, keep="u"), "`d` has not been made"),
         (lambda: parse("decision d in {0, 1}\ny ~ Normal(0, d - 1)\nutility u = y ^ 2").decide(), "`sigma` of Normal"),
     ],

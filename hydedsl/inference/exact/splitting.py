@@ -89,7 +89,8 @@ class Splitter:
         if isinstance(term, Reduce | Over) or self._size(term) <= _SMALL:
             return term
         if not (isinstance(term, Apply) and term.function in _ASSOCIATIVE and len(term.arguments) > 2):
-            return with_children(term, self._packed)
+            # Parts that read the same few parents may have more combinations of values than those have.
+            return min(with_children(term, self._packed), term, key=self._size)
         so_far, *rest = map(self._packed, term.arguments)
         for argument in rest:
             if self._size(Apply(term.function, (so_far, argument))) > _SMALL:
