@@ -167,7 +167,8 @@ def _spellings(cells: np.ndarray | pd.Series) -> Coded:
         if np.bincount(codes.astype(np.intp) + 1, minlength=len(cells.array.categories) + 1)[1:].all():
             return Coded(cells.array.categories.array, codes)
     codes, distinct = pd.factorize(cells)
-    return Coded(pd.Series(distinct).astype("str").array, codes)
+    is_text = isinstance(distinct, pd.Index) and distinct.dtype == "str"
+    return Coded((distinct if is_text else pd.Series(distinct).astype("str")).array, codes)
 
 
 def _plain(spellings: np.ndarray) -> pd.Series:

@@ -13,7 +13,7 @@ from hydedsl.learning.structure.orders import OrderSearch
 from hydedsl.learning.structure.scores import TOLERANCE, Scores
 from hydedsl.learning.structure.ticks import Tick
 
-_RESTARTS = 12
+_RESTARTS = 5
 _FEWEST_RESTARTS, _MOST_RESTARTS, _NODES_IN_ALL_RESTARTS, _PATIENCE = 4, 30, 1200, 8
 _CLIMBS_BETWEEN = 2
 _AFRESH_EVERY = 3

@@ -9,7 +9,7 @@ from hydedsl.learning.structure.directions import Pattern
 from hydedsl.learning.structure.graphs import Arc, Graph, Rules, arcs_of, members, set_of
 from hydedsl.learning.structure.ticks import Tick
 
-MOST_SETS = 500
+MOST_SETS = 200
 """Of one size, for one end of a link. Past that, they are drawn from its closest neighbours."""
 
 type Test = Callable[[int, int, int], float]
