@@ -10,8 +10,8 @@ type Report = Callable[[int, str], None]
 
 
 @contextmanager
-def progress_bar(title: str, total: int, shown: bool | None) -> Iterator[Report]:
-    """By default it is shown only where a person is watching."""
+def progress_bar(title: str, total: int | None, shown: bool | None) -> Iterator[Report]:
+    """By default it is shown only where a person is watching. The total may not be known."""
     ipython = sys.modules.get("IPython")
     in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
     if not (in_notebook or (sys.stderr is not None and sys.stderr.isatty()) if shown is None else shown):
@@ -20,7 +20,7 @@ def progress_bar(title: str, total: int, shown: bool | None) -> Iterator[Report]
         yield from _in_notebook(title, total) if in_notebook else _in_terminal(title, total)
 
 
-def _in_terminal(title: str, total: int) -> Iterator[Report]:
+def _in_terminal(title: str, total: int | None) -> Iterator[Report]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -31,11 +31,12 @@ def _in_terminal(title: str, total: int) -> Iterator[Report]:
         yield lambda done, caption: bar.update(task, completed=done, description=caption, refresh=True)
 
 
-def _in_notebook(title: str, total: int) -> Iterator[Report]:
+def _in_notebook(title: str, total: int | None) -> Iterator[Report]:
     from IPython.display import HTML, display
 
     def bar(done: int, caption: str) -> HTML:
-        return HTML(f'{title} <progress max="{total}" value="{done}"></progress> {html.escape(caption)}')
+        extent = f' max="{total}" value="{done}"' * bool(total)
+        return HTML(f"{title} <progress{extent}></progress> {html.escape(caption)}")
 
     handle = display(bar(0, ""), display_id=True)
     yield lambda done, caption: handle.update(bar(done, caption))

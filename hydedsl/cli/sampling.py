@@ -36,7 +36,7 @@ def add_commands(commands: Commands) -> None:
     sample.add_argument("--chains", type=at_least(1), metavar="N", help="number of chains (4)")
     sample.add_argument("--tune", type=at_least(0), metavar="N", help="warm-up draws a chain")
     sample.add_argument("--cores", type=at_least(1), metavar="N", help="chains to run at once (all cores)")
-    sample.add_argument("--method", choices=("auto", "nuts", "compound"))
+    sample.add_argument("--method", choices=("auto", "nuts", "compound", "vb"))
     sample.add_argument("--keep", action="append", metavar="NODE", help="store only this node; may repeat")
     sample.add_argument("--init", metavar="FILE", help="data that gives starting values")
     sample.add_argument("--target-accept", type=_share, metavar="P", help="nearer 1 takes smaller steps")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from hydedsl.errors import DataError
 from hydedsl.evaluate.cells import Cells, both, compact, either
+from hydedsl.evaluate.counting import lies_within
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import references
@@ -57,6 +58,16 @@ class Piece:
             return None
         inside = both(compact(self.mask), mask)
         return replace(self, mask=np.broadcast_to(inside, self.mask.shape)) if inside.any() else None
+
+    def scope_at(self, codes: Sequence[np.ndarray], ndim: int) -> Scope:
+        """That of its law in the cells with these codes. Any that is not a code stands for the nearest."""
+        axes = enumerate(zip(self.node.axes, codes, self.mask.shape, strict=True))
+        valid = {
+            name: own if lies_within(own, length) else np.nan_to_num(own).clip(0, length - 1)
+            for axis, (name, own, length) in axes
+            if axis not in self.vector_axes
+        }
+        return Scope({name: own.astype(np.int64, copy=False) for name, own in valid.items()}, ndim)
 
     def site(self, draws: int | None = None, cells: Cells | None = None) -> Site:
         return Site(self, cells or self.cells, draws)

@@ -17,6 +17,7 @@ from hydedsl.inference.mcmc import sampling
 from hydedsl.inference.options import Options, check_count, generator, node_names
 from hydedsl.inference.question import forced_values
 from hydedsl.inference.reuse import Reuse
+from hydedsl.inference.variational import fitting
 from hydedsl.lowering import export
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Network, Role
@@ -66,7 +67,8 @@ def sample(
     if data is not None:
         _require_observed(network, observations)
     plan = make_plan(*before_decisions(network, observations, kept or ()), requested=kept or ())
-    return sampling.sample(plan, options, kept, _settings(network, init, plan.frame), rng, source)
+    engine = fitting if options.method == "vb" else sampling
+    return engine.sample(plan, options, kept, _settings(network, init, plan.frame), rng, source)
 
 
 @_untraced

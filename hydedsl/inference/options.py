@@ -11,7 +11,7 @@ import numpy as np
 from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.network.network import Network
 
-METHODS = ("auto", "nuts", "compound")
+METHODS = ("auto", "nuts", "compound", "vb")
 _MOST_CHAINS = 1024
 
 

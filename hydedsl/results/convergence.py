@@ -72,7 +72,7 @@ def check_convergence(
             "Raise `target_accept` to 0.99; narrow any very vague priors, and avoid bounds that depend on latent nodes."
         )
     if problems:
-        warnings.warn("\n".join(problems), ConvergenceWarning, skip_file_prefixes=_PACKAGE)
+        warn_unconverged("\n".join(problems))
     figures = f"R-hat is at most {np.fmax.reduce(rhat):.3f}, ESS at least {np.fmin.reduce(ess):,.0f}, and "
     good = f"The chains agree: {figures * bool(np.isfinite(ess).any())}{divergent or 'none'} of the draws diverged."
     return {"interrupted": int(interrupted), "converged": int(not problems), "verdict": "\n".join(problems) or good}
@@ -103,6 +103,10 @@ def _chance_rhat(ess: np.ndarray, chains: int, length: int) -> np.ndarray:
 def _others(worst: str, found: np.ndarray) -> str:
     others = int(found.sum()) - 1
     return f"{worst} (and {others:,} other cell{'s' * (others > 1)})" if others else worst
+
+
+def warn_unconverged(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, skip_file_prefixes=_PACKAGE)
 
 
 def warn_of_lost_draws(lost: Mapping[str, int]) -> None:

@@ -35,6 +35,7 @@ class Groups:
         labels = plan.frame.labels
         self._coords = {name: labels[pair[0]] for pair, name in self.names.dimensions.items() if pair[0] in labels}
         self._indexes: dict[str, xr.Coordinates] = {}
+        self._label_dims: dict[str, str] = {}
 
     def dataset(self, variables: Mapping[str, xr.Variable], dims: Any = ()) -> xr.Dataset:
         sizes = {dim: size for variable in variables.values() for dim, size in variable.sizes.items()}
@@ -50,6 +51,19 @@ class Groups:
         """Nodes' arrays of numbers or codes, with or without `chain` and `draw` in front."""
         nodes = self._plan.network.nodes
         return self.dataset({self.names.nodes[name]: self._variable(nodes[name], a) for name, a in arrays.items()})
+
+    def moments(self, arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
+        """Plain numbers by cell. A node with labels has one for each, along a last axis."""
+        variables = {}
+        for name, array in arrays.items():
+            node, dims = self._plan.network.nodes[name], self.names.dims(self._plan.network.nodes[name])
+            if node.labels is not None:
+                if name not in self._label_dims:
+                    self._label_dims[name] = self.names.fresh(f"{name}_label")
+                    self._coords[self._label_dims[name]] = self._plan.frame.labels_of(node.labels)
+                dims = (*dims, self._label_dims[name])
+            variables[self.names.nodes[name]] = xr.Variable(dims, array)
+        return self.dataset(variables)
 
     def _variable(self, node: Node, array: np.ndarray) -> xr.Variable:
         attrs, is_whole = {}, _is_whole(node)
@@ -131,10 +145,14 @@ def tree_of(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> xr.Da
 
 
 def posterior_tree(
-    plan: Plan, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], attrs: Mapping[str, Any]
+    plan: Plan,
+    draws: Mapping[str, np.ndarray],
+    stats: Mapping[str, np.ndarray],
+    attrs: Mapping[str, Any],
+    more: Mapping[str, xr.Dataset] | None = None,
 ) -> xr.DataTree:
     maker = Groups(plan)
-    groups = {"posterior": maker.nodes(draws)}
+    groups = {"posterior": maker.nodes(draws), **(more or {})}
     if stats:
         groups["sample_stats"] = maker.dataset({name: xr.Variable(SAMPLE_DIMS, array) for name, array in stats.items()})
     return tree_of(groups | maker.data() | {FIT_GROUP: maker.fit()}, attrs)

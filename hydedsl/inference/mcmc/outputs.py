@@ -1,7 +1,8 @@
 """Works out the nodes to be stored from a sampler's draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
+from typing import TYPE_CHECKING, Protocol
 
 import networkx as nx
 import numpy as np
@@ -10,15 +11,22 @@ from hydedsl.errors import InferenceError
 from hydedsl.evaluate.choosers import AtRandom
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
-from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.options import Options
 from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
 from hydedsl.plan.coupling import latent_masks
 from hydedsl.results.convergence import warn_of_lost_draws
 
+if TYPE_CHECKING:
+    from hydedsl.inference.mcmc.target import Target
+
 REMEDY = "name the nodes that you need with `keep=`, or ask for fewer `draws`"
 _NUMBERS_AT_ONCE = 2**25
+
+
+class Source(Protocol):
+    def reader(self, names: Sequence[str]) -> Callable[[np.ndarray, np.random.Generator], dict[str, np.ndarray]]:
+        """A function that gives these nodes for rows of points."""
 
 
 class Outputs:
@@ -40,14 +48,23 @@ class Outputs:
         """How many numbers the result takes, with some room for working."""
         return 1.25 * options.chains * options.draws * sum(self.cells[name] for name in self.kept)
 
-    def draws(self, target: Target | None, points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def draws(self, source: Source | None, points: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """The kept nodes, by chain and draw. Others are held for a few draws at a time."""
-        plan, layout, stored = self._plan, points.shape[:2], self.kept
-        points = points.reshape(prod(layout), -1)
-        read = target.reader(self.read) if target else None
+        layout, others = points.shape[:2], sum(self.cells[name] for name in self._computed - set(self.kept))
+        size = max(1, _NUMBERS_AT_ONCE // max(1, others))
+        first, *rest = self.parts(source, points.reshape(prod(layout), -1), rng, size)
+        whole = (
+            {name: np.concatenate([first[name], *(part[name] for part in rest)]) for name in first} if rest else first
+        )
+        return {name: array.reshape((*layout, *array.shape[1:])) for name, array in whole.items()}
+
+    def parts(
+        self, source: Source | None, points: np.ndarray, rng: np.random.Generator, size: int
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The kept nodes, for so many of the points at a time."""
+        plan, read = self._plan, source.reader(self.read) if source else None
         blocks = in_order([piece for piece in plan.afterwards if piece.node.name in self._computed], plan.known)
-        size = max(1, _NUMBERS_AT_ONCE // max(1, sum(self.cells[name] for name in self._computed - set(stored))))
-        choose, parts = AtRandom(plan.frame, rng, plan.lacks_inputs), []
+        choose = AtRandom(plan.frame, rng, plan.lacks_inputs)
         for rows in np.split(points, range(size, len(points), size)):
             values = read(rows, rng) if read else {}
             for name, array in values.items():
@@ -55,14 +72,12 @@ class Outputs:
                     np.copyto(array, plan.known.values[name], where=~plan.is_needed(name))
             evaluator = plan.known.given(values)
             fill(evaluator, blocks, len(rows), choose)
-            parts.append([evaluator.values[name] for name in stored])
+            yield {name: evaluator.values[name] for name in self.kept}
         warn_of_lost_draws(choose.lost)
-        whole = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return {name: array.reshape((*layout, *array.shape[1:])) for name, array in zip(stored, whole, strict=True)}
 
     def latent_cells(
         self,
-        target: Target,
+        target: "Target",
         points: np.ndarray,
         names: Sequence[str],
         kept: Mapping[str, np.ndarray],

@@ -1,0 +1,43 @@
+"""What either kind of variational fit gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from hydedsl.plan import Plan
+
+type Draws = Callable[[int, np.random.Generator], dict[str, np.ndarray]]
+
+
+class Moments(NamedTuple):
+    """For a node with labels, `mean` has the chance of each, along a last axis."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+
+    @classmethod
+    def of_chances(cls, chances: np.ndarray) -> "Moments":
+        return cls(chances, np.sqrt((chances * (1 - chances)).clip(0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """`drawer` gives draws of some of the plan's needed nodes, and `moments` those that have a closed form."""
+
+    plan: Plan
+    engine: str
+    description: str
+    elbo: float
+    trace: Sequence[float]
+    has_settled: bool
+    drawer: Callable[[Sequence[str]], Draws]
+    moments: Mapping[str, Moments] = field(default_factory=dict)
+    shares: Mapping[str, float] = field(default_factory=dict)
+    elbo_error: float = 0.0
+
+    def reader(self, names: Sequence[str]) -> Callable[[np.ndarray, np.random.Generator], dict[str, np.ndarray]]:
+        """As a sampler's target has, but the rows only say how many draws."""
+        draws = self.drawer(names)
+        return lambda rows, rng: draws(len(rows), rng)

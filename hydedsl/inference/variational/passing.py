@@ -1,0 +1,97 @@
+"""Message passing, from a model's blocks to its approximation."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from hydedsl.errors import InferenceError
+from hydedsl.evaluate.forward import fill
+from hydedsl.evaluate.order import in_order
+from hydedsl.evaluate.pieces import Piece, by_node
+from hydedsl.inference.variational.approximation import Approximation, Draws, Moments
+from hydedsl.inference.variational.bound import Bound
+from hydedsl.inference.variational.cellwise import Categorical
+from hydedsl.inference.variational.climbing import Climber
+from hydedsl.inference.variational.derived import Derived
+from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.monomials import Beliefs
+from hydedsl.inference.variational.statistics import STATES, VALUE, NotBlocks
+from hydedsl.inference.variational.structure import Structure
+from hydedsl.network.network import reachable
+from hydedsl.plan import Plan
+
+
+def by_messages(
+    bound: Bound, init: Mapping[str, np.ndarray], rng: np.random.Generator, tell: Callable[[int, float], None]
+) -> Approximation:
+    plan, climb = bound.structure.plan, Climber(bound, tell).best(rng, init)
+    if not climb.trace:
+        raise InferenceError("the bound is not finite", hint="look for values that are far too large, or priors of 0")
+    beliefs, shares = climb.beliefs, bound.shares(climb.beliefs)
+    if name := next((factor.density.node for factor in bound.factors if factor.meets_a_zero(beliefs)), None):
+        message = f"the fit found no labels at which the chances of `{name}` are above 0"
+        raise InferenceError(message, plan.network.nodes[name].span, "leave `method` out, to sum over them exactly")
+    for factor in bound.factors:
+        factor.forget()
+    return Approximation(
+        plan,
+        "message passing",
+        describe(bound.structure),
+        climb.height,
+        climb.trace,
+        climb.has_settled,
+        partial(_drawer, plan, beliefs),
+        dict(_moments(bound.structure, beliefs)),
+        {name: shares[name] for name in plan.network.nodes if name in shares},
+    )
+
+
+def describe(structure: Structure) -> str:
+    nodes, kept = structure.plan.network.nodes, []
+    for name, unknown in structure.unknowns.items():
+        if unknown.layout.own_axes and (unknown.family is Gaussian or unknown.layout.time is not None):
+            kept.append(f"{name} along {' and '.join(nodes[name].axes[axis] for axis in unknown.layout.own_axes)}")
+    return "Cells are taken to be independent" + f", but for those of {'; '.join(kept)}" * bool(kept) + "."
+
+
+def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
+    computed = [piece for piece in plan.needed if not piece.is_random]
+    arcs = plan.network.graph.reverse(copy=True)
+    arcs.remove_edges_from([arc for arc in arcs.edges if arc[0] not in by_node(computed)])
+    read = reachable(arcs, names)
+    blocks = in_order([piece for piece in computed if piece.node.name in read], plan.known)
+
+    def draws(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        values = {name: belief.draws(count, rng) for name, belief in beliefs.items() if name in read}
+        for name, array in values.items():
+            if (latent := beliefs[name].unknown.layout.latent) is not None:
+                np.copyto(array, plan.known.values[name], where=~latent)
+        fill(evaluator := plan.known.given(values), blocks, count)
+        return {name: evaluator.values[name] for name in names}
+
+    return draws
+
+
+def _moments(structure: Structure, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
+    plan = structure.plan
+    others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
+    derived = Derived(structure, beliefs)
+    for name in plan.unsettled:
+        node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
+        if node.labels is not None:
+            if isinstance(belief, Categorical) and name not in others:
+                yield name, Moments.of_chances(np.moveaxis(belief.moment(STATES), 0, -1))
+            continue
+        mean, variance = given, np.where(np.isnan(given), np.nan, 0)
+        if belief:
+            latent = True if belief.unknown.layout.latent is None else belief.unknown.layout.latent
+            mean, variance = (
+                np.where(latent, belief.moment(VALUE), mean),
+                np.where(latent, belief.covariance(), variance),
+            )
+        with suppress(NotBlocks):
+            for piece in others.get(name, ()):
+                mean = derived.written(piece, mean, variance)
+            yield name, Moments(np.array(mean, copy=mean is given or None), np.sqrt(variance, out=variance))

@@ -1,0 +1,133 @@
+"""Where an expression is expanded: in a line's cells, for each state of the discrete cells that it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from hydedsl.evaluate.cells import compact, pad, ramp
+from hydedsl.evaluate.counting import lies_within, places_of
+from hydedsl.evaluate.expressions import Evaluator, Scope
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.inference.variational.products import Atom, Product
+from hydedsl.inference.variational.statistics import STATES, NotBlocks
+from hydedsl.inference.variational.tensors import Axis, Tensor
+from hydedsl.network.expressions import Cases, Expr, Ref
+from hydedsl.network.laws import Choice, Law, Point
+
+_LEAST_FILLED = 0.1  # Of a grid, below which a list of its cells is quicker.
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """`axes` are the scope's. The first `outer` are not those of a sum. `entry` picks from a vector or matrix."""
+
+    scope: Scope
+    axes: tuple[Axis, ...]
+    entry: tuple[np.ndarray, ...]
+    outer: int
+    supposed: tuple[Atom, ...] = ()
+
+    def along(self, length: int) -> tuple[Place, np.ndarray]:
+        """With a new axis, and the codes along it."""
+        ndim = self.scope.ndim + 1
+        scope = Scope({name: pad(codes, ndim) for name, codes in self.scope.positions.items()}, ndim)
+        wider = replace(self, scope=scope, axes=(*self.axes, Axis(length)))
+        return wider.at(*self.entry), ramp(length, ndim - 1, ndim)
+
+    def at(self, *entry: np.ndarray) -> Place:
+        return replace(self, entry=tuple(pad(codes, self.scope.ndim) for codes in entry))
+
+    def binding(self, dimension: str, codes: np.ndarray) -> Place:
+        return replace(self, scope=Scope({**self.scope.positions, dimension: codes}, self.scope.ndim))
+
+    def within(self, piece: Piece, codes: Sequence[np.ndarray]) -> Place:
+        """That of a piece's law, in the cells that have these codes."""
+        place = replace(self, scope=piece.scope_at(codes, self.scope.ndim))
+        return place.at(*(codes[axis] for axis in piece.vector_axes))
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return Tensor.of(array, self.axes)
+
+    def codes(self, codes: Sequence[np.ndarray], shape: Sequence[int]) -> tuple[Tensor, ...]:
+        """Any that lie outside are in a branch that is not taken."""
+        valid = (
+            own if lies_within(own, length) else np.nan_to_num(own).clip(0, length - 1)
+            for own, length in zip(codes, shape, strict=True)
+        )
+        return tuple(self.tensor(own.astype(np.int64, copy=False)) for own in valid)
+
+    def supposing(self, cells: Atom, count: int) -> Place:
+        place = self.along(count)[0]
+        return replace(place, outer=self.outer + 1, supposed=(*self.supposed, replace(cells, states=place.axes[-1:])))
+
+
+def place_of(piece: Piece) -> tuple[Place, list[np.ndarray], Product]:
+    """And its cells' codes, and their weight. Blanks keep their place in a grid, with a weight of 0."""
+    mask, places = piece.mask, range(piece.mask.ndim)
+    small = compact(mask)
+    sides = [small.any(axis=tuple(other for other in places if other != axis)) for axis in places]
+    sides = [places_of(np.broadcast_to(side, length)) for side, length in zip(sides, mask.shape, strict=True)]
+    filled = np.count_nonzero(small) * (mask.size // small.size) / prod(map(len, sides))
+    is_grid = filled >= _LEAST_FILLED or piece.event_axes
+    codes = list(np.ix_(*sides) if is_grid else np.nonzero(mask))
+    axes = tuple(map(Axis, np.broadcast_shapes(*(own.shape for own in codes))))
+    place = Place(Scope({}, len(axes)), axes, (), len(axes)).within(piece, codes)
+    return place, codes, Product.of(place.tensor(mask[tuple(codes)])) if is_grid and filled < 1 else Product()
+
+
+class Unsupposed(Exception):
+    """These discrete cells need an axis for their states."""
+
+    def __init__(self, cells: Atom) -> None:
+        self.cells = cells
+
+
+class InASum(NotBlocks):
+    """A sum reads many discrete cells, whose combinations cannot be listed."""
+
+
+class Supposing(Evaluator):
+    """It evaluates what reads no continuous latent cell. `computed` has the pieces that are written out where read."""
+
+    place: Place
+    discrete: set[str]
+    computed: Mapping[str, Sequence[Piece]]
+
+    def read(self, ref: Ref, scope: Scope) -> np.ndarray:
+        if ref.data or (ref.node not in self.discrete and ref.node not in self.computed):
+            return super().read(ref, scope)
+        return self.at(ref.node, self.axis_codes(ref, scope), scope.ndim + ref.indices.count(None))
+
+    def at(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
+        found = self._state(name, codes, ndim) if name in self.discrete else self.take(self.values[name], codes, ndim)
+        for piece in self.computed.get(name, ()):
+            if (inside := self.take(piece.mask, codes, ndim) > 0).any():
+                value = self(value_of(piece.law), scope := piece.scope_at(codes, ndim))
+                if value.ndim > ndim:
+                    value = self.pick(value, [codes[axis] for axis in piece.vector_axes], scope)
+                found = np.where(inside, value, found)
+        return found
+
+    def _state(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
+        place = self.place
+        if any(prod(own.shape[place.outer :]) > 1 for own in codes):
+            raise InASum(f"a sum runs over the labels of many cells of `{name}`")
+        codes = [own.reshape(own.shape[: place.outer]) for own in codes]
+        cells = Atom(name, STATES, place.codes(codes, self.values[name].shape))
+        if any(axis in atom.states for atom in place.supposed for own in cells.codes for axis in own.axes):
+            raise NotBlocks(f"one latent label picks the cell of another, `{name}`")
+        if not (same := next((atom for atom in place.supposed if atom.has_cells_of(cells)), None)):
+            raise Unsupposed(cells)
+        return ramp(same.states[0].length, place.axes.index(same.states[0]), ndim)
+
+
+def value_of(law: Law) -> Expr:
+    """Of a law in which nothing is drawn."""
+    if isinstance(law, Point):
+        return law.value
+    assert isinstance(law, Choice)
+    return Cases(law.conditions, tuple(map(value_of, law.branches)), span=law.span)

@@ -1,0 +1,77 @@
+"""Sums of products of data and statistics, which is what every block's log density is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hydedsl.inference.variational.statistics import NotBlocks, Stat
+from hydedsl.inference.variational.tensors import Axis, Tensor
+
+_MOST_PRODUCTS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Atom:
+    """A statistic of a latent node's cells. That of a discrete node has the axes of its `states` too."""
+
+    node: str
+    stat: Stat
+    codes: tuple[Tensor, ...]
+    states: tuple[Axis, ...] = ()
+
+    def renamed(self, names: Mapping[Axis, Axis]) -> Atom:
+        return replace(self, codes=tuple(code.renamed(names) for code in self.codes))
+
+    def has_cells_of(self, other: Atom) -> bool:
+        return self.node == other.node and all(map(Tensor.equals, self.codes, other.codes))
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """In each cell of a line, it is summed over its `own` axes."""
+
+    scale: float = 1.0
+    data: tuple[Tensor, ...] = ()
+    atoms: tuple[Atom, ...] = ()
+    own: tuple[Axis, ...] = ()
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Product:
+        return (
+            cls(data=(tensor._replace(array=np.asarray(tensor.array, float)),))
+            if tensor.axes
+            else cls(float(tensor.array))
+        )
+
+    def __mul__(self, other: Product) -> Product:
+        other = other.renamed({axis: Axis(axis.length) for axis in other.own if axis in self.own})
+        return Product(self.scale * other.scale, self.data + other.data, self.atoms + other.atoms, self.own + other.own)
+
+    def renamed(self, names: Mapping[Axis, Axis], merging: bool = False) -> Product:
+        """When `merging`, the new names are those of other axes, so the old ones are no longer summed over."""
+        own = (axis for axis in self.own if axis not in names) if merging else (names.get(a, a) for a in self.own)
+        data, atoms = (tuple(each.renamed(names) for each in part) for part in (self.data, self.atoms))
+        return Product(self.scale, data, atoms, tuple(own))  # type: ignore[arg-type]
+
+
+type Sum = list[Product]
+
+
+def times(*sums: Sum) -> Sum:
+    result = [Product()]
+    for terms in sums:
+        if len(result) * len(terms) > _MOST_PRODUCTS:
+            raise NotBlocks(f"a line multiplies out to over {_MOST_PRODUCTS:,} terms")
+        result = [product for one in result for other in terms if (product := one * other).scale]
+    return result
+
+
+def scaled(scale: float, terms: Sum) -> Sum:
+    return times([Product(scale)], terms)
+
+
+def nodes_in(terms: Iterable[Product]) -> set[str]:
+    return {atom.node for term in terms for atom in term.atoms}

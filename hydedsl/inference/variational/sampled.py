@@ -1,0 +1,55 @@
+"""The means and sds that have no closed form, from draws."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hydedsl.inference.mcmc.outputs import Outputs
+from hydedsl.inference.variational.approximation import Approximation, Moments
+from hydedsl.plan import Plan
+
+_ENOUGH_DRAWS, _FEWEST_DRAWS, _NUMBERS_FOR_MOMENTS, _NUMBERS_AT_ONCE = 1000, 100, 2e8, 2**22
+
+
+def sampled_moments(
+    fit: Approximation, names: Sequence[str], stored: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> dict[str, Moments]:
+    """From the stored draws if they are enough, and else from others that are not kept."""
+    plan, enough = fit.plan, [n for n in names if n in stored and np.prod(stored[n].shape[:2]) >= _ENOUGH_DRAWS]
+    sums = {name: _Sums(plan, name).add(stored[name]) for name in enough}
+    if rest := [name for name in names if name not in enough]:
+        outputs = Outputs(plan, rest, None)
+        cells, sums = sum(outputs.cells.values()), sums | {name: _Sums(plan, name) for name in rest}
+        count = int(np.clip(_NUMBERS_FOR_MOMENTS // cells, _FEWEST_DRAWS, 4 * _ENOUGH_DRAWS))
+        for part in outputs.parts(fit, np.empty((count, 0)), rng, max(1, _NUMBERS_AT_ONCE // cells)):
+            for name, array in part.items():
+                sums[name].add(array[None])
+    return {name: own.moments() for name, own in sums.items()}
+
+
+class _Sums:
+    """Of a node's draws about the first, and of their squares; or of each label."""
+
+    def __init__(self, plan: Plan, name: str) -> None:
+        labels = plan.network.nodes[name].labels
+        self._states = None if labels is None else len(plan.frame.labels_of(labels))
+        self._count, self._centre = 0, np.zeros(())
+        self._first = self._second = np.zeros(())
+
+    def add(self, by_chain: np.ndarray) -> "_Sums":
+        for draws in by_chain:
+            if self._states:
+                counts = np.stack([(draws == code).sum(axis=0) for code in range(self._states)], axis=-1)
+                self._first = self._first + np.where(np.isnan(draws[0])[..., None], np.nan, counts)
+            else:
+                self._centre = self._centre if self._count else draws[0].astype(float)
+                offsets = draws - self._centre
+                self._first, self._second = self._first + offsets.sum(axis=0), self._second + (offsets**2).sum(axis=0)
+            self._count += len(draws)
+        return self
+
+    def moments(self) -> Moments:
+        mean = self._first / self._count
+        if self._states:
+            return Moments.of_chances(mean)
+        return Moments(self._centre + mean, np.sqrt((self._second / self._count - mean**2).clip(0)))

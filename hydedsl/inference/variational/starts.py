@@ -1,0 +1,99 @@
+"""Where the updates begin. From the priors, all sources would be alike, and would die before they found the data."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from hydedsl.evaluate.cells import ramp
+from hydedsl.inference.variational import cellwise
+from hydedsl.inference.variational.beliefs import Belief, Unknown
+from hydedsl.inference.variational.bound import Bound, Factor
+from hydedsl.inference.variational.products import Atom, nodes_in
+from hydedsl.inference.variational.rotation import Rotation
+from hydedsl.inference.variational.statistics import STATES
+
+# While the sources find their places, the data counts as if its noise were so much smaller.
+_ON_DATA, _ON_PRODUCTS = 100.0, 10.0
+_ROUNDS_FOR_NOISE, _ROUNDS_FOR_SOURCES = 2, 4
+
+
+class Starter:
+    """`scattered` are the nodes that start at random: labels, and the larger side of each product."""
+
+    def __init__(self, bound: Bound) -> None:
+        self._bound, unknowns = bound, bound.unknowns
+        densities = [factor.density for factor in bound.factors]
+        products = [term for each in densities for term in each.residual if len(term.atoms) > 1]
+        sources = {max(nodes_in([term]), key=lambda n: (prod(unknowns[n].layout.shape), n)) for term in products}
+        labels = {name for name, each in unknowns.items() if issubclass(each.family, cellwise.Categorical)}
+        self.scattered = sources | labels | {name for name, each in unknowns.items() if each.family is cellwise.Curved}
+        self._scales: dict[str, Atom] = {
+            atom.node: atom
+            for each in densities
+            for term in each.precision
+            for atom in term.atoms
+            if atom.stat != STATES
+        }
+        of_data = [each for each in densities if each.node in bound.structure.plan.observations.values]
+        self._noise = nodes_in(term for each in of_data for term in each.precision) - labels
+        self._emphasis: dict[Factor, float] = {
+            factor: _ON_DATA if factor.density in of_data else _ON_PRODUCTS
+            for factor in bound.factors
+            if factor.density.residual
+            and (factor.density in of_data or any(len(term.atoms) > 1 for term in factor.density.residual))
+        }
+        self.order = sorted(unknowns, key=lambda name: (name in self._scales, name in self.scattered))
+
+    @cached_property
+    def _variance(self) -> float:
+        """Of the data, as a first guess at any spread."""
+        plan = self._bound.structure.plan
+        names = {factor.density.node for factor in self._emphasis} & plan.observations.values.keys()
+        samples = (plan.observations.values[name].ravel() for name in sorted(names))
+        variances = [np.nanvar(values[:: 1 + len(values) // 100_003]) for values in samples]
+        return float(max((each for each in variances if each > 0), default=1))
+
+    def __call__(
+        self, rng: np.random.Generator, rotations: list[Rotation], init: Mapping[str, np.ndarray]
+    ) -> dict[str, Belief]:
+        """The nodes of `init` begin at its values, and the others follow them."""
+        bound, order = self._bound, self.order
+        beliefs = {
+            name: bound.unknowns[name].family.start(bound.unknowns[name], self._guess(name, rng, init))
+            for name in order
+        }
+        held = init.keys() | (set() if init else self.scattered)
+        followers = [name for name in order if name not in held and name not in self._scales]
+        for _ in range(_ROUNDS_FOR_NOISE):
+            for name in followers:
+                beliefs[name] = bound.updated(name, beliefs, self._emphasis)
+            for name in (name for name in order if name in self._noise and name not in init):
+                beliefs[name] = bound.updated(name, beliefs)
+        for _ in range(0 if init or not self.scattered else _ROUNDS_FOR_SOURCES):
+            for name in (*(name for name in order if name in self.scattered), *followers):
+                beliefs[name] = bound.updated(name, beliefs, self._emphasis)
+            for rotation in rotations:
+                beliefs |= rotation(beliefs)
+        return beliefs
+
+    def _guess(self, name: str, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> np.ndarray:
+        unknown = self._bound.unknowns[name]
+        guess = self._unaided(unknown, rng)
+        if (given := init.get(name)) is None:
+            return guess
+        if issubclass(unknown.family, cellwise.Categorical) and given.ndim < guess.ndim:
+            given = np.where(np.isnan(given), np.nan, given == ramp(unknown.size, 0, guess.ndim))
+        return np.where(np.isnan(given), guess, given)
+
+    def _unaided(self, unknown: Unknown, rng: np.random.Generator) -> np.ndarray:
+        family, shape = unknown.family, unknown.layout.shape
+        if issubclass(family, cellwise.Categorical):
+            return rng.standard_exponential((unknown.size, *shape))
+        if atom := self._scales.get(unknown.name):
+            precision = self._variance ** (-1 / atom.stat.order)
+            return np.array(np.log(precision) if atom.stat.kind == "exp" else precision)
+        if unknown.name in self.scattered:
+            return rng.standard_normal(shape)
+        return np.array(0.5 if issubclass(family, cellwise.Gamma | cellwise.Dirichlet) else 0.0)

@@ -1,0 +1,47 @@
+"""Between a chain's pairings, by series, step, entry, lag and entry, and a band of its precision or covariance.
+
+Row `n` of a band holds column `n` of the matrix, from the diagonal down.
+"""
+
+import numpy as np
+
+from hydedsl.jit import Kernel
+
+
+def _pack(bends: np.ndarray, band: np.ndarray) -> None:
+    """Adds the precision for which these are the slopes by the covariances."""
+    series, steps, width, lags, _ = bends.shape
+    for member in range(series):
+        for step in range(steps):
+            for entry in range(width):
+                own = (member * steps + step) * width + entry
+                for lag in range(min(lags, step + 1)):
+                    for second in range(width):
+                        other = own - lag * width - entry + second
+                        bend = bends[member, step, entry, lag, second]
+                        band[min(own, other), abs(own - other)] -= 2 * bend if own == other else bend
+
+
+def _invert(factor: np.ndarray, covariances: np.ndarray) -> None:
+    """Takahashi's recurrence gives the inverse within the band from its Cholesky factor, last row first."""
+    size, depth = factor.shape
+    inverse = np.zeros((size, depth))
+    for own in range(size - 1, -1, -1):
+        reach = min(depth, size - own)
+        for far in range(reach - 1, -1, -1):
+            total = 1 / factor[own, 0] if far == 0 else 0.0
+            for near in range(1, reach):
+                total -= factor[own, near] * inverse[own + min(near, far), abs(near - far)]
+            inverse[own, far] = total / factor[own, 0]
+    series, steps, width, lags, _ = covariances.shape
+    for member in range(series):
+        for step in range(steps):
+            for entry in range(width):
+                own = (member * steps + step) * width + entry
+                for lag in range(min(lags, step + 1)):
+                    for second in range(width):
+                        other = own - lag * width - entry + second
+                        covariances[member, step, entry, lag, second] = inverse[min(own, other), abs(own - other)]
+
+
+pack, invert = Kernel(_pack), Kernel(_invert)
