@@ -1,4 +1,4 @@
-"""Small models, one for each block, with their log densities in SciPy. A draw is the first axis of every latent node."""
+"""Small models, one for each block, with their log densities in SciPy. Latent nodes are by draw first."""
 
 import numpy as np
 from scipy import stats
@@ -122,7 +122,8 @@ def drifting_variances(v):
 
 
 @case(
-    "time t\ns[first] ~ Normal(0, 1)\ns[t] ~ Normal(s[t - 1] / 2 + 2 * exp(-s[t - 1]^2), 0.5)\ny[t] ~ Normal(s[t], 1)", y=Y
+    "time t\ns[first] ~ Normal(0, 1)\ns[t] ~ Normal(s[t - 1] / 2 + 2 * exp(-s[t - 1]^2), 0.5)\ny[t] ~ Normal(s[t], 1)",
+    y=Y,
 )
 def nonlinear_chain(s):
     return normal(s[:, 0]), normal(s[:, 1:], s[:, :-1] / 2 + 2 * bump(s[:, :-1]), 0.5), normal(Y, s)

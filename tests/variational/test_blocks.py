@@ -72,7 +72,9 @@ def assert_climbs_to_a_peak(bound):
     for name, belief in top.beliefs.items():
         step = 0.02 * rng.normal(size=belief.point.shape)
         for sign in (1, -1):
-            assert bound({**top.beliefs, name: belief.moved(np.asarray(belief.point + sign * step))}) < top.height + 2e-4
+            assert (
+                bound({**top.beliefs, name: belief.moved(np.asarray(belief.point + sign * step))}) < top.height + 2e-4
+            )
 
 
 @pytest.mark.parametrize("name", CASES)
