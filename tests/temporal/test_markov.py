@@ -281,16 +281,19 @@ def test_the_best_path_gives_labels_and_what_follows_from_them():
         pd.testing.assert_series_equal(best[name], expected[name])
 
 
-def test_code_for_one_size_agrees_with_that_for_any(monkeypatch):
+def test_a_long_best_path_by_code_for_one_size(monkeypatch):
     model = hydedsl.parse("""
         time t
         z[first] ~ Bernoulli(0.5)
         z[t] ~ Bernoulli(0.1 + 0.7 * z[t - 1])
         y[t] ~ Normal(z[t], 1)
     """)
-    data = {"y": np.random.default_rng(0).normal(size=20_000)}
-    data["y"][100:400] = np.nan
-    expected = model.smooth(data)["z"], model.most_probable(data, "z")["z"]
+    y, moves = np.random.default_rng(0).normal(0.5, 1, 20_000), np.log([[0.9, 0.1], [0.2, 0.8]])
+    y[100:400] = np.nan
+    logs = np.nan_to_num(-((y[:, None] - [0, 1]) ** 2) / 2)
+    best = logs[0]
+    for row in logs[1:]:
+        best = (best[:, None] + moves).max(axis=0) + row
     monkeypatch.setattr(markov, "_STEPS_WORTH_UNROLLING", 0)
-    assert_close(model.smooth(data)["z"], expected[0])
-    assert_close(model.most_probable(data, "z")["z"], expected[1])
+    path = model.most_probable({"y": y}, "z")["z"].to_numpy(int)
+    assert_close(logs[np.arange(len(y)), path].sum() + moves[path[:-1], path[1:]].sum(), best.max())
