@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,3 +7,5 @@ os.environ["PYTENSOR_FLAGS"] = "cxx="
 # Kernels compile sooner with less optimisation. That code is kept apart from what users get.
 os.environ["NUMBA_OPT"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache" / "numba")
+# Compiling makes millions of objects, and looking through them all so often takes a tenth of its time.
+gc.set_threshold(100_000, 20, 100)
