@@ -59,8 +59,7 @@ class Distribution:
             for key, value in self.parameters.items():
                 constraint = self.family.parameter(key).constraint
                 yield ~constraint.holds(value), f"`{key}` of {name} must be {constraint.words}", value
-            standard = self.family.standard_form(self.parameters)
-            if relation and set(relation.names) <= set(standard):
+            if relation and set(relation.names) <= set(standard := self.family.standard_form(self.parameters)):
                 judged = [standard[key] for key in relation.names]
                 yield ~relation.holds(*judged), f"in {name}, {relation.words}", _side_by_side(judged)
             if self.is_truncated:

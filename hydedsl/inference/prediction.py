@@ -1,6 +1,7 @@
 """The targets' distributions for each row of a table: a case of its own, or a cell of the model's dimensions."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -76,9 +77,19 @@ def _tables(queries: Queries, question: Question, rng: np.random.Generator) -> t
             return _exactly(queries, question), {"method": "exact", "exact": True, "note": ""}
         except OutOfReach as reason:
             why = f"There is no exact answer within reach, because {reason}. "
-    from hydedsl.inference.averaged.retrying import sampled_tables
+    from hydedsl.inference.averaged.retrying import Tabled, sampled_tables, tables_by_kind_of_row
 
-    tables, method, note = sampled_tables(question, rng)
+    def answered(part: Question) -> Tabled:
+        if not part.kept:
+            with suppress(OutOfReach):
+                return _by_elimination(part), "exact", ""
+        return sampled_tables(part, rng)
+
+    try:
+        found = tables_by_kind_of_row(question, answered)
+    except (Impossible, DataError):
+        found = None  # Only the whole question knows where a row was given, to name it.
+    tables, method, note = found or sampled_tables(question, rng)
     is_exact = method == "exact" and not question.kept
     return tables, {"method": method, "exact": is_exact, "note": "" if is_exact else f"{why}{note}".strip()}
 
@@ -91,14 +102,18 @@ def _exactly(queries: Queries, question: Question) -> Tables:
             found = queries.catalogue.found(values, len(observations.frame.labels[CASES]))
             if found is not None:
                 return _by_catalogue(queries.catalogue, found, names)
-        marginals = case_of(system_for(question)).marginals(names)
+        return _by_elimination(question)
     except Impossible as failure:
         if not has_cases:
             queries.blame(question)
         row = failure.args[0] if failure.args else _first_impossible(network, observations)
         place = next((observations.place(name, (row,)) for name in values if values[name].ndim == 1), f"row {row + 1}")
         queries.blame(_some_rows(queries.network, observations, row), place.rpartition(", column")[0] or place)
-    return {name: marginals.table(name) for name in names}
+
+
+def _by_elimination(question: Question) -> dict[str, pd.DataFrame]:
+    marginals = case_of(system_for(question)).marginals(question.targets)
+    return {name: marginals.table(name) for name in question.targets}
 
 
 def _records_as_table(rows: Data) -> Data:

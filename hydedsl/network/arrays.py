@@ -2,12 +2,16 @@
 
 import importlib
 import sys
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 type Array = Any
 """A NumPy array or a PyTensor variable."""
+
+_SHORT_VECTOR = 8
+_JOINS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
 class _Namespace:
@@ -39,6 +43,13 @@ def namespace(*arrays: Array) -> Any:
 
 def shape_of(array: Array) -> tuple[int, ...]:
     return array.type.shape if is_symbolic(array) else np.shape(array)
+
+
+def over_entries(reduction: str, vectors: Array) -> Array:
+    """The `sum`, `min` or `max` along the last axis. NumPy's own way is far slower on many short vectors."""
+    if not is_symbolic(vectors) and 1 < vectors.shape[-1] <= _SHORT_VECTOR:
+        return reduce(_JOINS[reduction], np.moveaxis(vectors, -1, 0))
+    return getattr(vectors, reduction)(axis=-1)
 
 
 def as_float(array: Array) -> Array:

@@ -8,7 +8,7 @@ from enum import Enum
 import numpy as np
 from numpy import inf
 
-from hydedsl.network.arrays import Array
+from hydedsl.network.arrays import Array, over_entries
 from hydedsl.network.functions import FUNCTIONS, ROOT
 
 
@@ -26,6 +26,10 @@ class Constraint:
 
 def _is_whole(x: Array) -> Array:
     return (abs(x) < inf) & (FUNCTIONS["floor"](x) >= x)
+
+
+def _is_simplex(x: np.ndarray) -> np.ndarray:
+    return (over_entries("min", x) >= 0) & (abs(over_entries("sum", x) - 1) <= PROBABILITY_SLACK + 1e-12)
 
 
 def _is_covariance(x: np.ndarray) -> np.ndarray:
@@ -47,12 +51,10 @@ WHOLE = Constraint("a whole number", _is_whole)
 COUNT = Constraint("a whole number, at least 0", lambda x: _is_whole(x) & (x >= 0))
 LOG_ODDS = Constraint("a number", lambda x: x <= inf)
 REALS = Constraint("a vector of finite numbers", lambda x: np.isfinite(x).all(-1), 1)
-LOG_WEIGHTS = Constraint("a vector of numbers", lambda x: np.isfinite(x.max(-1)), 1)
+LOG_WEIGHTS = Constraint("a vector of numbers", lambda x: np.isfinite(over_entries("max", x)), 1)
 POSITIVES = Constraint("a vector of numbers above 0", lambda x: POSITIVE.holds(x).all(-1), 1)
 INCREASING = Constraint("an increasing vector", lambda x: (np.diff(x) > 0).all(-1), 1)
-SIMPLEX = Constraint(
-    "probabilities that sum to 1", lambda x: (x >= 0).all(-1) & (abs(x.sum(-1) - 1) <= PROBABILITY_SLACK + 1e-12), 1
-)
+SIMPLEX = Constraint("probabilities that sum to 1", _is_simplex, 1)
 COVARIANCE = Constraint("a symmetric, positive definite matrix", _is_covariance, 2)
 FACTOR = Constraint("a lower triangular matrix with a positive diagonal", _is_factor, 2)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hydedsl.network.arrays import NUMPY, PYTENSOR, Array, as_float, is_symbolic, namespace, shape_of
+from hydedsl.network.arrays import NUMPY, PYTENSOR, Array, as_float, is_symbolic, namespace, over_entries, shape_of
 
 
 class Kind(Enum):
@@ -67,6 +67,13 @@ def _connective(join: Callable[[Array, Array], Array], settled_by: bool) -> Func
         return reduce(join, (truth(xp, part) for part in parts))
 
     return Function(compute, None, is_condition=True, settled_by=settled_by)
+
+
+def _softmax(xp: Any, logs: Array) -> Array:
+    if xp is not NUMPY:
+        return xp.softmax(logs, axis=-1)
+    weights = np.exp(logs - over_entries("max", logs)[..., None])
+    return weights / over_entries("sum", weights)[..., None]
 
 
 def _noisy_or(xp: Any, leak: Array, *pairs: Array) -> Array:
@@ -142,7 +149,7 @@ CALLABLE: dict[str, Function] = {
     "invcloglog": Function(lambda xp, a: -xp.expm1(-xp.exp(a))),
     "noisy_or": Function(_noisy_or, None),
     "cumsum": Function(lambda xp, a: xp.cumsum(a, axis=-1), kind=Kind.VECTOR),
-    "softmax": Function(lambda xp, a: xp.softmax(a, axis=-1), kind=Kind.VECTOR),
+    "softmax": Function(_softmax, kind=Kind.VECTOR),
     "diag": Function(lambda xp, a: xp.expand_dims(a, -1) * np.eye(shape_of(a)[-1]), kind=Kind.MATRIX),
     "transpose": Function(lambda xp, a: xp.swapaxes(a, -1, -2), kind=Kind.MATRIX),
     "inv": _linear_algebra("inv"),

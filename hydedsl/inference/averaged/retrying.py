@@ -1,6 +1,11 @@
-"""Sampled tables for `predict`. The rows whose weights collapse are asked again, alone, so that each gets more work."""
+"""Sampled tables for `predict`, with the work where it is needed.
 
+Rows that lack only labels are asked apart, since they can be exact. Those whose weights collapse are asked again.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -15,9 +20,48 @@ from hydedsl.network.network import Network
 from hydedsl.results.mixtures import moments
 from hydedsl.results.tally import Points, Tally
 
+type Tabled = tuple[dict[str, pd.DataFrame], str, str]
+"""Each target's table, with a row for each cell; the method; and a note."""
 
-def sampled_tables(question: Question, rng: np.random.Generator) -> tuple[dict[str, pd.DataFrame], str, str]:
-    """Each target's, with a row for each cell; the method; and a note."""
+
+def tables_by_kind_of_row(question: Question, answered: Callable[[Question], Tabled]) -> Tabled | None:
+    """If some rows lack numbers and the others do not, and they can be asked apart."""
+    if not (found := _rows_that_lack_numbers(question)):
+        return None
+    dimension, lacks = found
+    plain, rest = np.flatnonzero(~lacks), np.flatnonzero(lacks)
+    first, own_method, own_note = answered(_at_rows(question, dimension, plain))
+    second, method, note = answered(_at_rows(question, dimension, rest))
+    tables = {
+        name: _joined(
+            first[name].set_axis(_cells(question, name, dimension, plain)),
+            second[name].set_axis(_cells(question, name, dimension, rest)),
+        )
+        for name in question.targets
+    }
+    others = own_note or "They are exact."
+    note = f"{len(rest):,} of {len(lacks):,} rows lack a number. {note} The others were asked apart. {others}"
+    return tables, own_method if method == "exact" else method, note
+
+
+def _rows_that_lack_numbers(question: Question) -> tuple[str, np.ndarray] | None:
+    """The dimension of the rows, and a mask along it."""
+    nodes, frame = question.plan.network.nodes, question.plan.frame
+    read = {name for piece in (*question.unknown, *question.informative) for name in piece.parents}
+    pieces = [p for p in question.unknown if p.is_random and not p.node.finite and p.node.name in read]
+    if not (axes := [axis for piece in pieces for axis in piece.node.axes]) or frame.series:
+        return None
+    dimension, own = max(axes, key=lambda axis: len(frame.labels[axis])), {*question.uncertain, *question.targets}
+    if any(nodes[name].axes.count(dimension) != 1 or nodes[name].labels == dimension for name in own):
+        return None
+    lacks = np.zeros(len(frame.labels[dimension]), bool)
+    for piece in pieces:
+        mask = np.broadcast_to(piece.mask, frame.shape(piece.node))
+        lacks[np.nonzero(mask)[piece.node.axes.index(dimension)]] = True
+    return (dimension, lacks) if not lacks.all() and _are_apart(question, dimension) else None
+
+
+def sampled_tables(question: Question, rng: np.random.Generator) -> Tabled:
     run = averaging.first_run(question, "auto", rng, is_detailed=False)
     if run.weak and not (found := _weak_rows(question, run)):
         run = averaging.rescued(question, run, rng)
@@ -27,11 +71,18 @@ def sampled_tables(question: Question, rng: np.random.Generator) -> tuple[dict[s
         dimension, rows = found
         again, _, more = sampled_tables(_at_rows(question, dimension, rows), rng)
         for name, table in again.items():
-            is_weak, axes = run.weak[name], question.network.nodes[name].axes
-            cells = at_codes(np.arange(is_weak.size).reshape(is_weak.shape), axes, {dimension: rows}).ravel()
-            tables[name] = _patched(tables[name], table.set_axis(cells)[is_weak.ravel()[cells]])
+            cells = _cells(question, name, dimension, rows)
+            better = table.set_axis(cells)[run.weak[name].ravel()[cells]]
+            tables[name] = _joined(tables[name].drop(index=better.index), better)
         note += f" {len(rows):,} of {len(question.plan.frame.labels[dimension]):,} rows were done again: {more}"
     return tables, run.method, note
+
+
+def _cells(question: Question, name: str, dimension: str, rows: np.ndarray) -> np.ndarray:
+    """The places of a node's cells in these rows, among all its cells."""
+    node = question.network.nodes[name]
+    shape = question.plan.frame.shape(node)
+    return at_codes(np.arange(prod(shape)).reshape(shape), node.axes, {dimension: rows}).ravel()
 
 
 def _tables(question: Question, run: Run) -> dict[str, pd.DataFrame]:
@@ -55,11 +106,13 @@ def _weak_rows(question: Question, run: Run) -> tuple[str, np.ndarray] | None:
         if dimension in nodes[name].axes
     ]
     rows = np.unique(np.concatenate(codes))
-    is_apart = all(
-        _keeps_to_own_row(question, piece.law, dimension) for piece in (*question.unknown, *question.informative)
-    )
+    is_apart = _are_apart(question, dimension)
     is_plain = all(nodes[name].axes.count(dimension) < 2 and nodes[name].labels != dimension for name in run.weak)
     return (dimension, rows) if is_apart and is_plain and 0 < len(rows) <= len(frame.labels[dimension]) // 2 else None
+
+
+def _are_apart(question: Question, dimension: str) -> bool:
+    return all(_keeps_to_own_row(question, each.law, dimension) for each in (*question.unknown, *question.informative))
 
 
 def _keeps_to_own_row(question: Question, term: Term, dimension: str) -> bool:
@@ -101,14 +154,14 @@ def _at_rows(question: Question, dimension: str, rows: np.ndarray) -> Question:
     return replace(question, network=network, observations=observations, kept=kept, fixed=fixed)
 
 
-def _patched(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+def _joined(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Either may have values of a count that the other never drew, or so many that it gives moments instead."""
     if table.columns.equals(rows.columns):
-        return pd.concat([table.drop(index=rows.index), rows]).sort_index()
+        return pd.concat([table, rows]).sort_index()
     if "mean" in table or "mean" in rows:
-        return _patched(_moments(table), _moments(rows))
+        return _joined(_moments(table), _moments(rows))
     states = table.columns.union(rows.columns)
-    return _patched(*(each.reindex(columns=states, fill_value=0.0) for each in (table, rows)))
+    return _joined(*(each.reindex(columns=states, fill_value=0.0) for each in (table, rows)))
 
 
 def _moments(table: pd.DataFrame) -> pd.DataFrame:
