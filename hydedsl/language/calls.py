@@ -145,7 +145,10 @@ def _reduction(call: s.Call, argument: s.Expression, scope: Scope) -> Value:
     body = number(argument, scope)
     if not body.shape:
         message = f"`{name}` takes a vector, but {excerpt(argument.span)} is a single value"
-        raise ModelError(message, argument.span, f"write `{name}(x)` for all of `x`, or `{name}(x[i] for i)`")
+        hint = f"write `{name}(x)` for all of `x`, or `{name}(x[i] for i)`"
+        if isinstance(argument, s.Name) and argument.name in scope.symbols.nodes:
+            hint = f"if it has a value in each row, say so with a dimension: `dim i`, and `{argument.name}[i]`"
+        raise ModelError(message, argument.span, hint)
     expr = Reduce(name, (), body.expr, span=call.span)
     return folded(expr, (), [body], lambda known: REDUCTIONS[name](known, tuple(range(known.ndim))), scope)
 

@@ -13,11 +13,13 @@ from hydedsl.language.decisions import check_decisions
 from hydedsl.language.declarations import Declaration, declare
 from hydedsl.language.dependencies import Dependencies
 from hydedsl.language.dimensions import Dimensions
+from hydedsl.language.learned import leaves_its_type_to_data
 from hydedsl.language.names import mentions
 from hydedsl.language.nodes import Lowered, first_guess, lower_node
 from hydedsl.language.problems import Problems
 from hydedsl.language.scope import Signature, Symbols
-from hydedsl.network.network import Network, Node, Role
+from hydedsl.network.learnable import open_labels
+from hydedsl.network.network import Dimension, Network, Node, Role
 
 # The outcomes of a recursion can narrow for a long time, and are sound wherever that is stopped.
 _MOST_REVISIONS = 6
@@ -42,11 +44,27 @@ def check(program: s.Program) -> Network:
             symbols.nodes[name] = first_guess(declarations[name])
 
     lowered = _lower_all(declarations, mentioned, symbols)
+    while opened := _with_open_labels(declarations, symbols):
+        declarations |= opened
+        symbols.nodes |= {name: first_guess(declaration) for name, declaration in declarations.items()}
+        lowered = _lower_all(declarations, mentioned, symbols)
     nodes = {name: _node(declarations[name], lowered[name], symbols, problems) for name in declarations}
     network = Network(dimensions.declared, nodes)
     _check_structure(network, symbols, problems)
     problems.raise_any()
     return network
+
+
+def _with_open_labels(declarations: Mapping[str, Declaration], symbols: Symbols) -> dict[str, Declaration]:
+    """The learned nodes that have just turned out to hold text, each in a new dimension of labels yet unknown."""
+    opened = {}
+    for name, declaration in declarations.items():
+        is_undecided = name in symbols.read_as_text and declaration.labels is None
+        if is_undecided and all(map(leaves_its_type_to_data, declaration.statements)):
+            labels = open_labels(name)
+            symbols.dimensions.declared[labels] = Dimension(labels, span=declaration.statements[0].span)
+            opened[name] = replace(declaration, labels=labels)
+    return opened
 
 
 def _lower_all(

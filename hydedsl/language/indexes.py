@@ -15,6 +15,7 @@ from hydedsl.language.values import apply, as_code, as_number, constant, folded,
 from hydedsl.limits import LABELS
 from hydedsl.network import expressions as e
 from hydedsl.network.labels import Label, as_label
+from hydedsl.network.learnable import open_labels
 from hydedsl.network.network import Role
 
 FIXED_INDEXES = "an index on the left is a dimension, `:dimension`, a label, `first`, `last`, or a range `a .. b`"
@@ -100,7 +101,8 @@ def _code(subscript: s.Subscript, axis: Axis, subject: str, scope: Scope) -> e.E
         return _lag(start.name, steps, scope, span)
     value = scope.lower(subscript, scope, axis if isinstance(subscript, s.If | s.Match) else None)
     single(value, scope, "an index")
-    if isinstance(value.labels, str) and not dimensions.same(value.labels, axis):
+    is_open = isinstance(value.expr, e.Ref) and value.labels == open_labels(value.expr.node)
+    if isinstance(value.labels, str) and not is_open and not dimensions.same(value.labels, axis):
         message = f"this index of {subject} must be a label of `{axis}`, not of `{value.labels}`"
         hint = f"check the order of the indexes; if the labels are the same, declare `dim {value.labels} = {axis}`"
         raise ModelError(message, span, hint)

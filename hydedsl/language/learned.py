@@ -24,6 +24,14 @@ def parents_in(call: s.Call) -> list[s.Expression]:
     return [argument for argument in call.arguments if not isinstance(argument, s.Keyword)]
 
 
+def leaves_its_type_to_data(statement: s.NodeStatement) -> bool:
+    call = statement.value
+    if statement.labels or not isinstance(call, s.Call) or call.function != "learn":
+        return False
+    options = (each.value for each in call.arguments if isinstance(each, s.Keyword))
+    return all(each in (s.Name("Categorical"), s.Text("Categorical")) for each in options)
+
+
 def learned(call: s.Call, scope: Scope, chances: Callable[[s.Expression], Expr]) -> Learn:
     """`chances` lowers a vector of probabilities for the node's labels."""
     if scope.vector_axes:

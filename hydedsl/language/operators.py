@@ -144,6 +144,7 @@ def not_labelled(value: Value, literal: Span | None, scope: Scope) -> ModelError
     subject, hint = excerpt(value.expr.span), None
     if isinstance(value.expr, Ref):
         node = scope.symbols.nodes[value.expr.node]
+        scope.symbols.read_as_text.add(value.expr.node)
         if node.role is Role.INPUT or node.is_learned:
             hint = f"say which labels `{value.expr.node}` holds, with `in {{...}}` in its own statement"
         elif node.outcomes == (0, 1):

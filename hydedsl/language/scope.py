@@ -47,6 +47,7 @@ class Symbols:
     dimensions: Dimensions
     nodes: dict[str, Signature]
     conditions: set[str] = field(default_factory=set)  # The nodes that are used as conditions.
+    read_as_text: set[str] = field(default_factory=set)  # Those without labels that are compared with text.
 
     def is_finite(self, term: Term) -> bool:
         """Whether a term is a function of finite nodes and inputs."""

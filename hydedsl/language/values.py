@@ -72,6 +72,8 @@ def as_code(value: Value, labels: Labels, scope: Scope) -> Value:
     if isinstance(expr, Constant) and not value.shape:
         return label_constant(as_label(float(expr.value)), labels, scope, span)
     if (known := dimensions.labels(labels)) and not any(isinstance(label, int | float) for label in known):
+        if isinstance(expr, Ref):
+            scope.symbols.read_as_text.add(expr.node)
         hint = f'write a label in quotes, as in "{label_text(known[0])}"'
         raise ModelError(f"{excerpt(span)} is a number, but one of {listed(known)} is needed", span, hint)
     _check_fits(value, outcomes(expr, scope.symbols), labels, scope)

@@ -17,7 +17,7 @@ from hydedsl.learning.fitting import RESTARTS, estimated
 from hydedsl.learning.labelling import has_cases
 from hydedsl.learning.priors import Priors
 from hydedsl.learning.problem import pose
-from hydedsl.learning.writing import rewritten
+from hydedsl.learning.writing import rewritten, with_labels_declared
 from hydedsl.network.network import Network
 from hydedsl.network.rewriting import CASES
 from hydedsl.results.stored import as_result
@@ -49,6 +49,7 @@ def with_priors(
     full = rewritten(
         problem.program, {each.lesson: priors.statements(each, estimates[each]) for each in problem.learners}
     )
+    full = with_labels_declared(full, problem.plan, [each.lesson.node.labels for each in problem.learners])
     before, after = _by_subject(program), _by_subject(full)
     changes = [item for subject, items in after.items() if before.get(subject) != items for item in items]
     return WithPriors(

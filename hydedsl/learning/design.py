@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import frexp, ldexp
 
 import numpy as np
 from scipy import sparse
@@ -18,9 +19,11 @@ def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
     """Of those that are known. What does not vary has its own size as its scale."""
     if not len(values := values[np.isfinite(values)]):
         return 0.0, 1.0
-    if (least := float(values.min())) == values.max():
+    if (least := float(values.min())) == (most := float(values.max())):
         return least, abs(least) or 1.0
-    return float(values.mean()), float(values.std())
+    # In a unit near their size, the squares neither overflow nor vanish. A power of 2 costs no digits.
+    unit = ldexp(0.5, frexp(max(-least, most))[1])
+    return unit * float((values := values / unit).mean()), unit * float(values.std())
 
 
 class Columns:

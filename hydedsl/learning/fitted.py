@@ -14,8 +14,9 @@ from hydedsl.learning.lessons import Cause, quoted
 from hydedsl.learning.regression import EXTRAS_REACH, RegressionLearner
 from hydedsl.learning.table import TableLearner
 from hydedsl.learning.writing import by_labels, number, regression_law, times, total
+from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.labels import label_text
-from hydedsl.network.learnable import CUTPOINTS, SCALE
+from hydedsl.network.learnable import CUTPOINTS, SCALE, SKEW
 
 _NO_ROWS = 1e-3  # With blanks, rows count in part.
 _MOST_EMPTY_ROWS, _MOST_COMPARED, _MOST_NAMED = 8, 3, 4
@@ -111,7 +112,12 @@ def _notes_on_regression(learner: RegressionLearner, estimate: Estimate) -> Iter
         others = f"follows from the other parents of {lesson.title}, or does not vary"
         yield f"In this data {listing(aliased, _MOST_NAMED)} {others}, so its own effect is unknown and left at 0."
     if estimate.is_held:
-        what = "Separation: the parents predict" if lesson.causes else "The data has only"
-        yield f"{what} some values of {lesson.title} perfectly. A weak prior keeps the coefficients finite."
+        if lesson.causes and (lesson.labels or FAMILIES[learner.family].discrete):
+            why = f"Separation: the parents predict some values of {lesson.title} perfectly"
+        else:
+            why = f"The likelihood of {lesson.title} has no peak in this data"
+        yield f"{why}. A weak prior keeps the coefficients finite."
+    if SKEW in learner.extras and abs(estimate.numbers[-1, 0]) >= EXTRAS_REACH:
+        yield f"The skew of {lesson.title} is held at its limit, and the data asks for more."
     if SCALE in learner.extras and estimate.numbers[learner.linear + learner.extras.index(SCALE), 0] <= -EXTRAS_REACH:
         yield f"The parents of {lesson.title} fit it exactly, so its spread is only a small stand-in for 0."

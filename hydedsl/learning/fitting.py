@@ -1,6 +1,7 @@
 """`fit`: from a program with `learn` lines and data, to one with numbers."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
 from typing import Any
@@ -15,6 +16,7 @@ from hydedsl.inference.exact.graph import OutOfReach, refusal
 from hydedsl.inference.options import check_count, generator
 from hydedsl.language import syntax as s
 from hydedsl.learning.em.climbing import Climb, best_climb
+from hydedsl.learning.em.factors import Estimates
 from hydedsl.learning.em.step import Step
 from hydedsl.learning.fitted import comments, statement_for
 from hydedsl.learning.learner import Estimate, Learner
@@ -22,12 +24,14 @@ from hydedsl.learning.lessons import Lesson
 from hydedsl.learning.problem import Problem, pose
 from hydedsl.learning.reductions import with_reductions_as_fitted
 from hydedsl.learning.summary import FitSummary
-from hydedsl.learning.writing import rewritten
+from hydedsl.learning.writing import rewritten, with_labels_declared
 from hydedsl.network.learnable import learned_nodes
 from hydedsl.network.network import Network
 from hydedsl.progress import progress_bar
 
 RESTARTS = 10
+
+_FIRST_REACH, _FURTHER, _NEGLIGIBLE_TAIL = 2.0, 1.25, 1e-4
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ def fit(program: language.Program, network: Network, data: Data, options: Option
     bic = parameters * log(problem.rows) - 2 * climb.log_likelihood
     summary = FitSummary(problem.rows, parameters, climb.log_likelihood, bic, tuple(climb.trace), tuple(all_notes))
     fitted = with_reductions_as_fitted(rewritten(problem.program, replacements), problem)
+    read = (cause.dimension for lesson in replacements for cause in lesson.causes)
+    fitted = with_labels_declared(fitted, problem.plan, [*read, *(lesson.node.labels for lesson in replacements)])
     top = [comment for text in (summary.headline, *heading) for comment in comments(text)]
     if not climb.has_settled:
         warnings.warn(heading[-1], ConvergenceWarning, stacklevel=3)
@@ -73,16 +79,13 @@ def fit(program: language.Program, network: Network, data: Data, options: Option
 def estimated(
     problem: Problem, restarts: int, rng: np.random.Generator, progress: bool | None
 ) -> tuple[dict[Learner, Estimate], Climb]:
-    starts = [problem.starts(rng) for _ in range(restarts if problem.has_random_starts else 1)]
+    starts = [problem.starts(rng, bool(at % 2)) for at in range(restarts if problem.has_random_starts else 1)]
     try:
-        step = Step(problem, starts[0])
-        with progress_bar("Fitting", len(starts), progress and bool(step.open)) as show:
-
-            def tell(done: int, climb: Climb) -> None:
-                show(done, f"step {climb.steps:,}, log-likelihood {climb.log_likelihood:,.2f}")
-
-            climb = best_climb(step, [{each: start[each] for each in step.open} for start in starts], tell)
-            tell(len(starts), climb)
+        step = Step(problem, starts[0], reach := _FIRST_REACH)
+        climb = _climbed(step, starts, progress)
+        while step.is_cut_short and _gains(Step(problem, starts[0], _FURTHER * reach), climb):
+            step = Step(problem, starts[0], reach := 2 * reach)
+            climb = _climbed(step, starts, progress)
     except OutOfReach as reason:
         raise refusal(reason, "fitting by EM", "`sample` fits any model, and keeps the uncertainty too") from None
     if not climb.log_likelihood > -np.inf:
@@ -98,12 +101,28 @@ def estimated(
     return {**step.settled, **climb.estimates}, climb
 
 
+def _climbed(step: Step, starts: Sequence[Estimates], progress: bool | None) -> Climb:
+    with progress_bar("Fitting", len(starts), progress and bool(step.open)) as show:
+
+        def tell(done: int, climb: Climb) -> None:
+            show(done, f"step {climb.steps:,}, log-likelihood {climb.log_likelihood:,.2f}")
+
+        climb = best_climb(step, [{each: start[each] for each in step.open} for start in starts], tell)
+        tell(len(starts), climb)
+    return climb
+
+
+def _gains(wider: Step, climb: Climb) -> bool:
+    """Whether blank counts have any weight beyond those summed over, as when it is the large ones that are blank."""
+    return wider(climb.estimates)[0] > climb.log_likelihood + _NEGLIGIBLE_TAIL
+
+
 def _notes_on_the_whole(problem: Problem, climb: Climb) -> list[str]:
     notes = []
     if hidden := [each.lesson for each in problem.learners if each.lesson.node.name in problem.hidden]:
         names = listing(dict.fromkeys(lesson.node.name for lesson in hidden))
         what = "which label is which" if all(lesson.labels for lesson in hidden) else "the order of labels or the scale"
-        notes.append(f"Hidden, with no data: {names}. The data cannot tell {what}.")
+        notes.append(f"Hidden, with no data: {names}. Learned lines alone cannot tell {what}.")
     if not climb.has_settled:
         notes.append(f"EM was still gaining after {climb.steps:,} steps: the data may not determine all these numbers.")
     return notes

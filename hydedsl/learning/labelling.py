@@ -21,7 +21,7 @@ from hydedsl.network.distributions import FAMILIES, Shape
 from hydedsl.network.expressions import Ref
 from hydedsl.network.labels import Label, as_label
 from hydedsl.network.laws import Learn
-from hydedsl.network.learnable import learned_nodes
+from hydedsl.network.learnable import learned_nodes, open_labels
 from hydedsl.network.network import Network, Node, Role
 
 MOST_LABELS = 1000
@@ -45,7 +45,7 @@ def labelled(program: language.Program, network: Network, data: Data) -> tuple[l
         for parent in law.parents
         if isinstance(parent.value, Ref) and network.nodes[parent.value.node].role is Role.INPUT
     }
-    undecided = [node for node in (*learned, *inputs.values()) if node.labels is None and _may_have_labels(node)]
+    undecided = [node for node in (*learned, *inputs.values()) if _is_undecided(node)]
     needs = Needs(with_rows_as_cases(network), reads_values=False)
     data = opened(needs, data)
     supply = gather(needs, data)
@@ -55,6 +55,9 @@ def labelled(program: language.Program, network: Network, data: Data) -> tuple[l
     for node in (node for node in learned if node.name not in columns):
         _refuse_absence(node, supply, network)
     found = {node.name: labels for node in undecided if (labels := _labels(node, columns.get(node.name, ())))}
+    for node in (node for node in undecided if node.labels and node.name not in found):
+        message = f"the model compares `{node.name}` with text, but its column holds numbers"
+        raise DataError(message, str(columns[node.name][0]), "compare it with a number")
     if not found:
         return program, network, data
     items = []
@@ -78,8 +81,10 @@ def _families(node: Node) -> set[str]:
     return {law.family for law in _laws(node) if law.family}
 
 
-def _may_have_labels(node: Node) -> bool:
-    """Not if it is a condition, or if a family or another of its lines gives it numbers."""
+def _is_undecided(node: Node) -> bool:
+    """Not if it has labels or is a condition, or if a family or another of its lines gives it numbers."""
+    if node.labels is not None:
+        return node.labels == open_labels(node.name)
     draws = {getattr(line.law, "family", None) for line in node.lines} - {None}
     return not node.is_condition and all(FAMILIES[str(family)].shape is Shape.CATEGORY for family in draws)
 
@@ -90,7 +95,7 @@ def _refuse_absence(node: Node, supply: Supply, network: Network) -> None:
         if is_near_miss(heading, node.name):
             message = f"`{heading}` is not in the model, and `{node.name}` has no data"
             raise DataError(message, description, f"if it holds `{node.name}`, rename it so; if not, remove it")
-    if node.labels is None and _may_have_labels(node):
+    if _is_undecided(node):
         spare = f" (it has {listing(heading for heading, _ in supply.unused)} unused)" * bool(supply.unused)
         hint = f"add one; or if it is hidden, say what it holds: `{node.name} in {{a, b}}`, or `family=Normal`"
         raise DataError(f"the data has no column `{node.name}`{spare}", node.span, hint)

@@ -115,7 +115,7 @@ class Priors:
             if CUTPOINTS in extras:
                 others[CUTPOINTS] = self._cutpoints(lesson, own, extras[CUTPOINTS] - level, shifts)
             else:
-                prior = _call("Normal", learner.centre[0, 0], INTERCEPT_SD * learner.scale[0, 0])
+                prior = _prior_of_level(learner)
                 terms.insert(0, self._parameter(f"{own}.{'level' if shifts else 'intercept'}", prior, level))
                 self._derived(f"{own}.intercept", terms[0], list(map(_negated, shifts)))
             predictors.append(total(terms))
@@ -156,6 +156,13 @@ class Priors:
 
 def _negated(term: s.Expression) -> s.Expression:
     return term.operand if isinstance(term, s.Unary) else s.Unary("-", term)
+
+
+def _prior_of_level(learner: RegressionLearner) -> s.Expression:
+    centre = learner.centre[0, 0]
+    if learner.family == "VonMises":  # Over more than one turn, each chain could settle on its own.
+        return _call("Uniform", centre - np.pi, centre + np.pi)
+    return _call("Normal", centre, INTERCEPT_SD * learner.scale[0, 0])
 
 
 def _prior_of_extra(name: str, centre: float) -> s.Expression:

@@ -19,6 +19,7 @@ from hydedsl.learning.labelling import labelled, with_rows_as_cases
 from hydedsl.learning.learner import Estimate, Learner
 from hydedsl.learning.lessons import Lesson, lessons_of
 from hydedsl.learning.regression import RegressionLearner
+from hydedsl.learning.seeds import seeded
 from hydedsl.learning.table import TableLearner
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Constant, Expr
@@ -71,8 +72,10 @@ class Problem:
     def has_random_starts(self) -> bool:
         return any(map(any, self._are_hidden.values()))
 
-    def starts(self, rng: np.random.Generator) -> dict[Learner, Estimate]:
-        return {learner: learner.start(flags, rng) for learner, flags in self._are_hidden.items()}
+    def starts(self, rng: np.random.Generator, at_rows: bool = False) -> dict[Learner, Estimate]:
+        """Starts `at_rows` find small and distant clusters; the others, those that overlap."""
+        found = {learner: learner.start(flags, rng) for learner, flags in self._are_hidden.items()}
+        return seeded(found, self._are_hidden, rng) if at_rows else found
 
     @cached_property
     def rows(self) -> int:

@@ -1,6 +1,6 @@
 """A coefficient of `x[i] - mean(x)` holds for the mean that it was fitted with, so the fitted text has that number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import networkx as nx
@@ -11,7 +11,7 @@ from hydedsl.inference.reuse import fitted_reductions
 from hydedsl.language import syntax as s
 from hydedsl.learning.lessons import Cause
 from hydedsl.learning.problem import Problem
-from hydedsl.learning.writing import by_labels, number, with_parts
+from hydedsl.learning.writing import by_labels, number, with_labels_declared, with_parts
 from hydedsl.network.expressions import Reduce, references, walk
 from hydedsl.network.labels import as_label
 from hydedsl.network.network import Role, reachable
@@ -22,8 +22,11 @@ _DIGITS = 15
 
 def with_reductions_as_fitted(program: s.Program, problem: Problem) -> s.Program:
     """Those in the learned lines' parents, and in the computed nodes that lead to them."""
-    if not (written := dict(_written(problem))):
+    if not (found := list(_written(problem))):
         return program
+    written, dimensions = {span: value for span, value, _ in found}, problem.plan.network.dimensions
+    groups = [name for _, _, free in found for name in free if not dimensions[name].is_time]
+    program = with_labels_declared(program, problem.plan, groups)
 
     def changed(part: s.Syntax) -> s.Syntax:
         return written[part.span] if isinstance(part, s.Call) and part.span in written else with_parts(part, changed)
@@ -31,7 +34,8 @@ def with_reductions_as_fitted(program: s.Program, problem: Problem) -> s.Program
     return replace(program, items=tuple(map(changed, program.items)))  # type: ignore[arg-type]
 
 
-def _written(problem: Problem) -> Iterator[tuple[Span | None, s.Expression]]:
+def _written(problem: Problem) -> Iterator[tuple[Span | None, s.Expression, Sequence[str]]]:
+    """The place of each, its numbers, and the dimensions that those go by."""
     network, frame = problem.plan.network, problem.plan.frame
     if not (fitted := fitted_reductions(network, frame, problem.plan.observations.values)):
         return
@@ -45,4 +49,4 @@ def _written(problem: Problem) -> Iterator[tuple[Span | None, s.Expression]]:
             if values.ndim == len(free) and np.isfinite(values).all():
                 axes = [Cause(s.Name(name), term, tuple(map(as_label, frame.labels[name].tolist()))) for name in free]
                 rows = ((codes, number(float(value), _DIGITS)) for codes, value in np.ndenumerate(values))
-                yield term.span, by_labels([axis.syntax for axis in axes], axes, rows)
+                yield term.span, by_labels([axis.syntax for axis in axes], axes, rows), free

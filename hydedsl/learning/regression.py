@@ -1,8 +1,8 @@
-"""Learns a regression: by least squares where it is Normal, and otherwise by Newton's method."""
+"""Learns a regression: Normal by least squares, Laplace by least deviations, and others by Newton's method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from hydedsl.learning.regressions import (
     Likelihood,
     gram,
     independent_columns,
+    least_deviations,
     least_squares,
     maximise,
     softmax,
@@ -44,6 +45,9 @@ class RegressionLearner:
         self.lesson, self.family, self.form = lesson, lesson.family, FORMS[lesson.family]
         self.columns, labels = Columns(lesson.causes, causes), len(lesson.labels or (0, 1))
         self.linear = labels - 1 if self.family in _SOFTMAX else 1
+        if CUTPOINTS in self.form.extras and labels < 2:
+            message = f"`{lesson.node.name}` has only one label, so there is no order to learn"
+            raise ModelError(message, lesson.law.span, f"list them all: `{lesson.node.name} in {{...}}`")
         self.extras = [CUTPOINTS] * (labels - 2) if CUTPOINTS in self.form.extras else list(self.form.extras)
         if (count := self.linear * self.columns.count) > MOST_COEFFICIENTS:
             message = f"the regression of `{lesson.node.name}` would have {count:,} coefficients"
@@ -56,13 +60,23 @@ class RegressionLearner:
         centres = [0 if name == SKEW else np.log(each) for name, each in zip(self.extras, typical, strict=True)]
         self.centre = np.array([*[centre] * self.linear, *centres])[:, None]
         self.scale = np.array([*[scale] * self.linear, *[1.0] * len(self.extras)])[:, None]
+        self._is_seen = ~np.isnan(values)
+
+    @cached_property
+    def standard(self) -> np.ndarray:
+        """By cell, its value in the predictor's units; NaN for a blank or a label."""
+        found = np.full(len(self._is_seen), np.nan)
+        if len(self._linked):
+            found[self._is_seen] = (self._linked - self.centre[0]) / self.scale[0]
+        return found
 
     def _on_predictors_scale(self, values: np.ndarray) -> np.ndarray:
         if self.lesson.labels or self.family in _SOFTMAX or not len(values):
             return np.zeros(0)
         with np.errstate(all="ignore"):
+            is_location = SCALE in self.extras or self.family == "VonMises"
             # Halfway to the mean, a count of 0 has a logarithm.
-            return self.form.link(values if SCALE in self.extras else (values + values.mean()) / 2)
+            return self.form.link(values if is_location else (values + values.mean()) / 2)
 
     def rows(self, causes: Sequence[np.ndarray], values: np.ndarray) -> Cases:
         is_void = np.zeros(len(values), bool)
@@ -114,6 +128,9 @@ class RegressionLearner:
         if SKEW in self.extras and len(self._linked):
             # At 0 the likelihood is level, whatever the data.
             numbers[-1, 0] = np.copysign(1, ((self._linked - self.centre[0]) ** 3).sum())
+        if self.family == "Gumbel" and len(self._linked):
+            # Its left tail falls so fast that one low value could otherwise overflow.
+            numbers[1, 0] = np.log(max(1, (self.centre[0, 0] - self._linked.min()) / self.scale[0, 0] / 3))
         return Estimate(numbers, np.zeros(self.columns.count), np.zeros(numbers.shape, bool))
 
     def _levels(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -139,6 +156,10 @@ class RegressionLearner:
         if self.family in _GAUSSIAN:
             numbers[0], squares = least_squares(batches, products, kept, numbers[0])
             numbers[1, 0] = np.log(max(squares / total, np.exp(-2 * EXTRAS_REACH))) / 2
+        elif self.family == "Laplace":
+            own = (each._replace(values=(each.values - self.centre[0]) / self.scale[0]) for each in batches())
+            numbers[0], deviations = least_deviations(list(own), kept)
+            numbers[1, 0] = np.log(max(deviations / total, np.exp(-EXTRAS_REACH)))
         elif free.any():
             peak = maximise(batches, self._likelihood(), numbers, free, self._ridge(is_held))
             if peak.is_endless and not is_held:
@@ -149,7 +170,7 @@ class RegressionLearner:
     def _ridge(self, is_held: bool) -> np.ndarray:
         ridge = np.full((len(self.centre), self.columns.count), is_held / SLOPE_SD**2)
         ridge[:, 0] = is_held / INTERCEPT_SD**2
-        ridge[self.linear :] += _EXTRAS_RIDGE * (self.family not in _GAUSSIAN)
+        ridge[self.linear :] += _EXTRAS_RIDGE * (self.family not in (*_GAUSSIAN, "Laplace"))
         return ridge
 
     def penalty(self, estimate: Estimate) -> float:

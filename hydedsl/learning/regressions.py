@@ -1,19 +1,21 @@
 """Weighted regressions on bare arrays. A design is dense or sparse, and its columns are on similar scales."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from hydedsl.errors import InferenceError
+
 type Design = np.ndarray | sparse.csr_array
 
 _ALIASED = 1e-11  # The share of a column's sum of squares that the earlier ones leave unexplained.
-_MOST_STEPS, _MOST_HALVINGS = 200, 40
+_MOST_STEPS, _CAUTIOUS_STEPS, _MOST_HALVINGS = 200, 40, 40
 _NEGLIGIBLE_GAIN = 1e-13
 # Where there is no maximum, Newton's steps keep a length near 1 while their gain vanishes.
 _ENDLESS_STEP = 0.05
-_LONGEST_STEP = 10.0
+_LONGEST_STEP, _LEAST_BEND = 10.0, 1e-8
 
 
 class Batch(NamedTuple):
@@ -60,6 +62,13 @@ def _solve(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return scale * np.linalg.solve(scaled, scale * right)
 
 
+def _uphill(bend: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """Newton's step as if the likelihood bent downwards along every axis."""
+    scale = 1 / np.sqrt(np.where(bend.diagonal(), abs(bend.diagonal()), 1))
+    spectrum, axes = np.linalg.eigh(bend * scale * scale[:, None])
+    return scale * (axes @ ((scale * slope) @ axes / np.maximum(abs(spectrum), _LEAST_BEND)))
+
+
 def least_squares(batches: Batches, products: np.ndarray, kept: np.ndarray, start: np.ndarray) -> tuple:
     """The coefficients, and the weighted sum of squared residuals.
 
@@ -77,6 +86,29 @@ def least_squares(batches: Batches, products: np.ndarray, kept: np.ndarray, star
         if explained < 1e3 * squares:
             break
     return coefficients, max(squares, 0.0)
+
+
+def least_deviations(batches: Sequence[Batch], kept: np.ndarray) -> tuple[np.ndarray, float]:
+    """The coefficients, and the weighted sum of absolute residuals. Newton's method would stall at a kink of that."""
+    from scipy.optimize import linprog
+
+    design = sparse.vstack([sparse.csr_array(each.design) for each in batches]).tocsc()[:, kept]
+    values, weights = (
+        np.concatenate([each.values for each in batches]),
+        np.concatenate([each.weights for each in batches]),
+    )
+    # The solver's tolerances are absolute, so the bulk of the values must be near 1, whatever the outliers.
+    middle = np.median(values)
+    unit = np.median(abs(values - middle)) or 1.0
+    # The dual programme has a constraint for each column, not each row. Its prices are the coefficients.
+    bounds, zeros = np.column_stack([-weights, weights]), np.zeros(design.shape[1])
+    dual = linprog((middle - values) / unit, A_eq=design.T, b_eq=zeros, bounds=bounds, method="highs-ipm")
+    if not dual.success:
+        raise InferenceError("a Laplace regression found no solution", hint="look for values that are far too large")
+    coefficients = np.zeros(len(kept))
+    coefficients[kept] = -unit * dual.eqlin.marginals
+    coefficients[0] += middle
+    return coefficients, float(weights @ abs(values - design @ coefficients[kept]))
 
 
 def softmax(predictors: np.ndarray, codes: np.ndarray) -> Shape:
@@ -117,12 +149,13 @@ def maximise(batches: Batches, likelihood: Likelihood, start: np.ndarray, free: 
 
     point, step = start.copy(), np.zeros(start.shape)
     value, slope, bend = examined(point)
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
         try:
             step[free] = _solve(bend, slope)
         except np.linalg.LinAlgError:
-            # The products of the slopes stand in where the curvature has the wrong sign, or vanishes.
-            step[free] = np.linalg.lstsq(np.nan_to_num(examined(point, by_slopes=True)[2]), np.nan_to_num(slope))[0]
+            # The products of the slopes stand in for the curvature. They are safe, but crawl if one row outweighs all.
+            stand_in = examined(point, by_slopes=True)[2] if count < _CAUTIOUS_STEPS else bend
+            step[free] = _uphill(np.nan_to_num(stand_in), np.nan_to_num(slope))
         if (gain := slope @ step[free]) < _NEGLIGIBLE_GAIN * (1 + abs(value)):
             is_endless = bool(_reach(batches, step).max() > _ENDLESS_STEP)
             return Peak(point if is_endless else point + step, value, is_endless)

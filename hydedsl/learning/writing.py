@@ -10,7 +10,9 @@ from hydedsl.language import syntax as s
 from hydedsl.language.tables import label_literal
 from hydedsl.learning.labelling import label_list
 from hydedsl.learning.lessons import Cause, Lesson
+from hydedsl.network.labels import Labels, as_label
 from hydedsl.network.learnable import FORMS, PREDICTOR
+from hydedsl.plan import Plan
 
 
 def number(value: float, digits: int) -> s.Expression:
@@ -73,14 +75,24 @@ def with_parts[T: s.Syntax](syntax: T, change: Callable[[Any], s.Syntax]) -> T:
     return replace(syntax, **{each.name: changed(getattr(syntax, each.name)) for each in fields(syntax)})
 
 
+def with_labels_declared(program: s.Program, plan: Plan, dimensions: Iterable[Labels | None]) -> s.Program:
+    """Those of these dimensions that the data gave: numbers that go by label must keep them on other data."""
+    known = plan.network.dimensions
+    roots = {known[name].alias_of or name for name in dimensions if isinstance(name, str)}
+
+    def declared(item: s.Item) -> s.Item:
+        if not isinstance(item, s.DimensionStatement) or item.extent or item.name.name not in roots:
+            return item
+        return replace(item, extent=label_list(list(map(as_label, plan.frame.labels[item.name.name].tolist()))))
+
+    return replace(program, items=tuple(map(declared, program.items)))
+
+
 def rewritten(program: s.Program, replacements: Mapping[Lesson, Sequence[s.Item]]) -> s.Program:
-    """With these items in place of each lesson's statement. Labels that the data gave a learned node are declared."""
+    """With these items in place of each lesson's statement."""
     new = {id(lesson.statement): items for lesson, items in replacements.items()}
-    labels = {each.node.labels: each.labels for each in replacements if isinstance(each.node.labels, str)}
     items: list[s.Item] = []
     for item in program.items:
-        if isinstance(item, s.DimensionStatement) and not item.extent and (own := labels.get(item.name.name)):
-            item = replace(item, extent=label_list(own))
         for each in new.get(id(item), [item]):
             # A comment stays next to the statement below it.
             if not (isinstance(each, s.Blank) and items and isinstance(items[-1], s.Comment)):

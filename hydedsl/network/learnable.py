@@ -12,10 +12,24 @@ from hydedsl.network.network import Network, Node
 type Link = Callable[[np.ndarray], np.ndarray]
 
 PREDICTOR, SCALE, SKEW, CUTPOINTS = "eta", "sigma", "skew", "cutpoints"
+_STRAY_SPREADS = 1e4
 
 
 def _same(values: np.ndarray) -> np.ndarray:
     return values
+
+
+def _without_strays(values: np.ndarray) -> np.ndarray:
+    """Heavy tails allow a value so far out that, in units of the spread with it, the others could not be told apart."""
+    lower, upper = np.quantile(values, [0.25, 0.75])
+    reach = _STRAY_SPREADS * (upper - lower) or np.inf
+    return values.clip(lower - reach, upper + reach)
+
+
+def _unwrapped(angles: np.ndarray) -> np.ndarray:
+    """Each within half a turn of their mean direction."""
+    middle = np.angle(np.exp(1j * angles).sum())
+    return middle + np.angle(np.exp(1j * (angles - middle)))
 
 
 def _logit(chances: np.ndarray) -> np.ndarray:
@@ -40,13 +54,13 @@ _SCALED = {SCALE: 1.0}
 FORMS: dict[str, Form] = {
     "Normal": Form("Normal(eta, sigma)", extras=_SCALED),
     "LogNormal": Form("LogNormal(eta, sigma)", np.log, _SCALED),
-    "StudentT": Form("StudentT(nu, eta, sigma)", extras={"nu": 5.0, **_SCALED}),
-    "Cauchy": Form("Cauchy(eta, sigma)", extras=_SCALED),
+    "StudentT": Form("StudentT(nu, eta, sigma)", _without_strays, {"nu": 5.0, **_SCALED}),
+    "Cauchy": Form("Cauchy(eta, sigma)", _without_strays, _SCALED),
     "Laplace": Form("Laplace(eta, sigma)", extras=_SCALED),
     "Logistic": Form("Logistic(eta, sigma)", extras=_SCALED),
     "Gumbel": Form("Gumbel(eta, sigma)", extras=_SCALED),
     "SkewNormal": Form("SkewNormal(mu=eta, sigma=sigma, alpha=skew)", extras={**_SCALED, SKEW: 1.0}),
-    "VonMises": Form("VonMises(eta, kappa)", extras={"kappa": 1.0}),
+    "VonMises": Form("VonMises(eta, kappa)", _unwrapped, {"kappa": 1.0}),
     "HalfNormal": Form("HalfNormal(exp(eta))", np.log),
     "HalfStudentT": Form("HalfStudentT(nu, exp(eta))", np.log, {"nu": 5.0}),
     "HalfCauchy": Form("HalfCauchy(exp(eta))", np.log),
@@ -71,6 +85,11 @@ def is_learned(node: Node) -> bool:
 
 def learned_nodes(network: Network) -> list[Node]:
     return list(filter(is_learned, network.nodes.values()))
+
+
+def open_labels(name: str) -> str:
+    """The dimension that stands for a learned node's labels until data gives them, if the model reads it as text."""
+    return f"labels of `{name}`"
 
 
 def not_yet_learned(node: Node) -> InferenceError:

@@ -206,3 +206,26 @@ def test_like_rows_count_as_often_as_they_occur(source):
     once, often = (fit(source, pd.concat([rows] * n), pseudocount=0.1 * n) for n in (1, 300))
     assert numbers(often) == pytest.approx(numbers(once), abs=1e-3)
     assert often.fit_summary.log_likelihood == pytest.approx(300 * once.fit_summary.log_likelihood, rel=1e-4)
+
+
+def test_blank_counts_may_lie_far_above_those_seen():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 40)
+    k = rng.poisson(np.exp(1 + 2 * x))
+    y, is_seen, counts = rng.normal(k, 3), x < 0.3, np.arange(600)[:, None]
+    fitted = fit(
+        "input x\nk ~ learn(x, family=Poisson)\ny ~ Normal(k, 3)", {"x": x, "k": np.where(is_seen, k, np.nan), "y": y}
+    )
+
+    def log_likelihood(a, b):
+        chances = stats.poisson.pmf(counts, np.exp(a + b * x)) * stats.norm.pdf(y, counts, 3)
+        return np.log((chances * (~is_seen | (counts == k))).sum(axis=0)).sum()
+
+    assert_is_peak(fitted, log_likelihood, "k")
+
+
+def test_small_and_distant_classes_are_found():
+    means, sizes = np.array([-20.0, -14, 0, 6, 30]), [6, 8, 120, 60, 6]
+    y = np.random.default_rng(0).normal(means.repeat(sizes))
+    at_truth = np.log(stats.norm.pdf(y[:, None], means) @ shares(*sizes)).sum()
+    assert fit("z in {1..5} ~ learn()\ny ~ learn(z)", {"y": y}).fit_summary.log_likelihood > at_truth

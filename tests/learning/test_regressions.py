@@ -133,3 +133,47 @@ def test_so_do_those_of_each_column_in_a_computed_parent():
     source = "dim i\ndim p = {a, b}\ninput X[i, p]\nZ[i, p] = X[i, p] - mean(X[:, p])\ny[i] ~ learn(Z[i, :])"
     new = pd.DataFrame({"a": [10, 12], "b": [-5, -5]})
     assert fit(source, table).query("y", new)["y"]["mean"].tolist() == pytest.approx([0.4, 1], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "stray"), [("Cauchy", 1e9), ("StudentT", 1e9), ("Laplace", 1e9), ("Gumbel", -1e7), ("InverseGamma", 1e7)]
+)
+def test_one_stray_value_does_not_stop_the_climb(family, stray):
+    law, truth = CASES[family]
+    y = np.append(stray, law(*truth).rvs(size=len(X), random_state=1)[1:])
+    summary = (fitted := fit(f"input x\ny ~ learn(x, family={family})", {"x": X, "y": y})).fit_summary
+    assert not summary.notes
+    assert summary.log_likelihood == pytest.approx(law(*numbers(fitted)).logpdf(y).sum())
+    with np.errstate(over="ignore"):
+        assert summary.log_likelihood >= law(*truth).logpdf(y).sum()
+
+
+def test_least_deviations_pass_through_the_best_pair_of_points():
+    x, y = X[:30], np.random.default_rng(3).laplace(LINE[:30])
+    lines = [np.polyfit(x[[a, b]], y[[a, b]], 1) for a in range(30) for b in range(a)]
+    best = min(lines, key=lambda line: abs(y - np.polyval(line, x)).sum())
+    assert numbers(fit("input x\ny ~ learn(x, family=Laplace)", {"x": x, "y": y}))[:2] == pytest.approx(best[::-1])
+
+
+def test_angles_on_both_sides_of_half_a_turn():
+    y = np.random.default_rng(0).vonmises(np.pi + 0.2 * X, 4)
+    level, slope, kappa = numbers(fit("input x\ny ~ learn(x, family=VonMises)", {"x": X, "y": y}))
+    assert [abs(level), slope, kappa / 4] == pytest.approx([np.pi, 0.2, 1], abs=0.2)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_do_not_matter(unit):
+    y = LINE + np.sin(X * 50)
+    fitted = fit("x ~ learn()\ny ~ learn(x)", {"x": X * unit, "y": y * unit})
+    assert numbers(fitted, "y")[1] == pytest.approx(np.polyfit(X, y, 1)[0])
+
+
+def test_rows_with_a_blank_number_leave_the_others_exact():
+    model = hydedsl.parse("x ~ Normal(0, 1)\nz ~ Bernoulli(logit_p=2 * x)\nw ~ Bernoulli(if z then 0.9 else 0.2)")
+    rows = pd.DataFrame({"x": [0.5, None, -1, 2], "w": [1, 1, None, 0]}, index=list("dcba"))
+    found, prior = model.predict(rows, "z", seed=1), np.array([expit(1), 0.5, expit(-2), expit(4)])
+    odds = prior / (1 - prior) * [4.5, 4.5, 1, 1 / 8]
+    errors = abs(found["z", 1] - odds / (1 + odds))
+    assert errors["c"] < 0.02
+    assert errors.drop("c").max() < 1e-12
+    assert not found.attrs["exact"]

@@ -125,3 +125,28 @@ def test_the_command(tmp_path, capsys):
     assert cli.main([*call, "--json", "--out", str(tmp_path / "pair.bif")]) == 0
     assert json.loads(capsys.readouterr().out)["rows"] == 8
     assert hydedsl.load(tmp_path / "pair.bif").query("b")["b"].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        'c = if a == "y" then 1 else 0',
+        "c = match a {\n x: 0\n y: 1\n}",
+        "dim k = {y, x}\nw[:k] = [1, 0]\nc = w[a]",
+    ],
+)
+def test_the_model_may_name_labels_that_the_data_will_give(reader):
+    model = hydedsl.parse(f"a ~ learn()\n{reader}\nb ~ learn(c)")
+    assert model.fit(ROWS, pseudocount=0).query("b", {"a": "y"})["b"]["u"] == pytest.approx(1 / 3)
+    with pytest.raises(hydedsl.DataError, match="its column holds numbers"):
+        model.fit(ROWS.assign(a=np.arange(8) / 2))
+    with pytest.raises(hydedsl.ModelError, match="label"):
+        model.fit(ROWS.assign(a=ROWS.b))
+
+
+@pytest.mark.parametrize("groups", ["dim a\ninput a[i]", "dim k\ndim j = k\ninput a[i] in j"])
+def test_the_fitted_text_serves_data_that_lacks_some_groups(groups):
+    fitted = hydedsl.parse(str(fit(f"dim i\n{groups}\nb[i] ~ learn(a[i])", ROWS)))
+    assert fitted.predict(pd.DataFrame({"a": ["y"]}), "b")["b", "u"][0] == pytest.approx(1 / 3)
+    with pytest.raises(hydedsl.DataError, match="z"):
+        fitted.predict(pd.DataFrame({"a": ["z"]}), "b")

@@ -18,17 +18,18 @@ from hydedsl.plan import Plan
 from hydedsl.plan.planner import is_discrete
 from hydedsl.results.answer import known_states
 
-_MOST_STATES = 20_000
+_MOST_STATES = 100_000
 
 
 class Latent:
     """`pieces` are the variables' own. The `computed` ones are no variables: they are worked out where they are read.
 
     A continuous variable is handled as an unbounded number, which is about standard Normal if its node has data.
+    A count without a bound is summed up to `reach` times a little over its greatest value; then it `is_cut_short`.
     """
 
-    def __init__(self, plan: Plan, known: Evaluator) -> None:
-        self.known, values = known, known.values
+    def __init__(self, plan: Plan, known: Evaluator, reach: float) -> None:
+        self.known, values, self._reach, self.is_cut_short = known, known.values, reach, False
         unknown = [part for piece in plan.needed if (part := piece.within(np.isnan(values[piece.node.name])))]
         recursive = _recursive([piece for piece in unknown if not piece.is_random])
         self.pieces = [piece for piece in unknown if piece.is_random or piece.node.name in recursive]
@@ -58,7 +59,7 @@ class Latent:
         ]
         least, most = np.min([lower.min() for lower, _ in ends]), np.max([upper.max() for _, upper in ends])
         if not most < np.inf and len(seen := given[~np.isnan(given)]):
-            most = 2 * seen.max() + 20  # A blank count is taken to lie below this.
+            most, self.is_cut_short = np.ceil(self._reach * (seen.max() + 10)), True
         if pieces[0].event_axes or not most - least < _MOST_STATES or any(np.any(lower % 1) for lower, _ in ends):
             raise OutOfReach(f"the unknown cells of `{node.name}` have no short list of values", node.name)
         return np.arange(least, most + 1)

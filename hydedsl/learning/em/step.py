@@ -20,10 +20,12 @@ class Step:
     """Called with estimates, it gives their log likelihood and better ones.
 
     The lines in `open` have cells that read a variable. The others are `settled` at once, since their data is whole.
+    `reach` and `is_cut_short` are those of `Latent`.
     """
 
-    def __init__(self, problem: Problem, starts: Estimates) -> None:
-        plan, latent = problem.plan, Latent(problem.plan, problem.known)
+    def __init__(self, problem: Problem, starts: Estimates, reach: float) -> None:
+        plan, latent = problem.plan, Latent(problem.plan, problem.known, reach)
+        self.is_cut_short = latent.is_cut_short
         self._whole: dict[Learner, list[tuple[Rows, np.ndarray]]] = {learner: [] for learner in starts}
         self._constant, self._repeats = 0.0, Repeats(plan)
         factors = [
