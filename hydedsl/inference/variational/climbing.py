@@ -13,19 +13,22 @@ from hydedsl.inference.variational.starts import Starter
 
 MOST_SWEEPS = 10_000
 _MOST_STARTS, _CELLS_FOR_STARTS, _TRIAL_SWEEPS = 8, 1_000_000, 30
-# It has settled once the last so many sweeps gained under so much, plus such a share of the bound.
-_SETTLED = ((2, 1e-9, 1e-10), (25, 0.005, 2e-6))
+_SEARCH_EVERY, _SEARCH_LENGTHS = 10, 2.0 ** np.arange(-1, 8)
+# It has settled once the last so many sweeps gained under so much, plus so much for each latent cell.
+_SETTLED = ((2, 1e-8, 1e-8), (25, 0.005, 2.5e-4))
+
+type Points = dict[str, np.ndarray]
 
 
 @dataclass
 class Climb:
-    """`trace` has the bound after each sweep that was kept."""
+    """`trace` has the bound after each sweep that was kept. `before` is where the last one set out from."""
 
     beliefs: dict[str, Belief]
     trace: list[float] = field(default_factory=list)
     is_stuck: bool = False
-    _before: dict[str, np.ndarray] = field(default_factory=dict)
-    _run: int = 0  # The sweeps since a leap last failed.
+    before: Points = field(default_factory=dict)
+    run: int = 0  # The sweeps since a leap last failed.
 
     @property
     def height(self) -> float:
@@ -33,9 +36,10 @@ class Climb:
 
     @property
     def has_settled(self) -> bool:
+        cells = sum(prod(belief.unknown.layout.shape) for belief in self.beliefs.values())
         return self.is_stuck or any(
-            len(self.trace) > sweeps and self.height - self.trace[-1 - sweeps] < gain + share * abs(self.height)
-            for sweeps, gain, share in _SETTLED
+            len(self.trace) > sweeps and self.height - self.trace[-1 - sweeps] < gain + each * cells
+            for sweeps, gain, each in _SETTLED
         )
 
 
@@ -56,24 +60,48 @@ class Climber:
         return self.go_on(max(trials, key=lambda climb: climb.height))
 
     def go_on(self, climb: Climb, most: int = MOST_SWEEPS) -> Climb:
+        sweeps, origin = 0, dict[str, np.ndarray]()
         while not climb.has_settled and len(climb.trace) < most:
             self.sweep(climb)
             self._tell(len(climb.trace), climb.height)
+            if (sweeps := sweeps + 1) % _SEARCH_EVERY == 0:
+                self._search(climb, origin)
+                origin = _points(climb.beliefs) if climb.run < _SEARCH_EVERY else {}
         return climb
 
     def sweep(self, climb: Climb) -> None:
         """It sets out from further along the last sweep's way, the further the longer that has paid."""
-        beliefs, stride = dict(climb.beliefs), max(0, climb._run - 1) / (climb._run + 2)
-        for name, before in climb._before.items() if stride else ():
-            beliefs[name] = beliefs[name].moved(np.asarray((1 + stride) * beliefs[name].point - stride * before))
-        climb._before = {}
+        stride = max(0, climb.run - 1) / (climb.run + 2)
+        beliefs, climb.before = _beyond(climb.beliefs, climb.before if stride else {}, stride), {}
         for name in self._starter.order:
             beliefs[name] = self.bound.updated(name, beliefs)
         for rotation in self._rotations:
             beliefs |= rotation(beliefs)
         if (height := self.bound(beliefs)) >= climb.height:
-            climb._before = {name: belief.point for name, belief in climb.beliefs.items()}
-            climb.beliefs, climb._run = beliefs, climb._run + 1
+            climb.before, climb.beliefs, climb.run = _points(climb.beliefs), beliefs, climb.run + 1
             climb.trace.append(height)
         else:
-            climb.is_stuck, climb._run = not stride, 0
+            climb.is_stuck, climb.run = not stride, 0
+
+    def _search(self, climb: Climb, origin: Points) -> None:
+        """Hooke and Jeeves's pattern search, along the way that several sweeps took. It helps where leaps fail."""
+        start = climb.beliefs
+        for length in _SEARCH_LENGTHS if origin else ():
+            if not (height := self.bound(tried := _beyond(start, origin, length))) > climb.height:
+                return
+            climb.beliefs, climb.trace[-1], climb.before = tried, height, {}
+
+
+def _points(beliefs: Mapping[str, Belief]) -> Points:
+    return {name: belief.point for name, belief in beliefs.items()}
+
+
+def _beyond(beliefs: Mapping[str, Belief], origin: Points, length: float) -> dict[str, Belief]:
+    """Moved on by this multiple of their way from the origin."""
+    moved = dict(beliefs)
+    for name, before in origin.items():
+        point = np.asarray(beliefs[name].point - before)
+        point *= length
+        point += beliefs[name].point
+        moved[name] = beliefs[name].moved(point)
+    return moved
