@@ -126,6 +126,34 @@ def beans(rng: np.random.Generator, beans: int = 240) -> pd.DataFrame:
     )
 
 
+def wide_table(values: np.ndarray, columns: list | str) -> pd.DataFrame:
+    return pd.DataFrame(values.round(2), columns=list(columns))
+
+
+def factors(rng: np.random.Generator, cases: int = 200) -> pd.DataFrame:
+    return wide_table(rng.normal(rng.normal(size=(cases, 3)) @ rng.normal(size=(3, 8)), 0.5), "abcdefgh")
+
+
+def variances(rng: np.random.Generator, steps: int = 300) -> pd.DataFrame:
+    v = rng.normal(2 * np.sin(numbered(steps)[:, None] / 25) * np.linspace(0.5, 1.5, 4), 0.5)
+    return wide_table(rng.normal(0, np.exp(-v / 2)), "abcd")
+
+
+def spectra(rng: np.random.Generator, samples: int = 100) -> pd.DataFrame:
+    peaks = 2 * np.exp(-((numbered(10) - np.array([[3], [8]])) ** 2) / 4)
+    return wide_table(rng.normal(abs(rng.normal(size=(samples, 2))) @ peaks, 0.1), list(numbered(10)))
+
+
+def curve(rng: np.random.Generator, points: int = 100) -> pd.DataFrame:
+    s = rng.normal(size=points)
+    return wide_table(rng.normal(np.column_stack([s, np.sin(2 * s), np.cos(s)]), 0.1), "abc")
+
+
+def kicks(rng: np.random.Generator, steps: int = 300) -> pd.DataFrame:
+    s = accumulate(rng.normal(0, 0.4, steps), lambda before, shock: 0.6 * before + 2 * np.exp(-(before**2)) + shock)
+    return long_table(t=numbered(steps), y=rng.normal(list(s), 0.2).round(2))
+
+
 if __name__ == "__main__":
     for simulate in (
         mixture,
@@ -141,6 +169,11 @@ if __name__ == "__main__":
         ringing,
         embolism,
         beans,
+        factors,
+        variances,
+        spectra,
+        curve,
+        kicks,
     ):
         name, table = simulate.__name__, simulate(np.random.default_rng(SEED))
         text = f"Simulated data: {name}.hyde gives the true values\n" + table.to_csv(index=False, lineterminator="\n")

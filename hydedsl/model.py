@@ -176,6 +176,13 @@ class Model:
         options = fitting.Options(pseudocount, restarts, digits, seed, progress)
         return Model(*fitting.fit(self._program, self.network, data, options))
 
+    @_without_collections()
+    def prune(self, data: Data, dimensions: Names | None = None, *, seed: int | None = None) -> Model:
+        """Without the sources or components that do not raise the variational bound: of these dimensions, or of all."""
+        from hydedsl.learning.pruning import pruned
+
+        return Model(pruned(self._program, self.network, data, dimensions, seed))
+
     def save(self, path: str | os.PathLike) -> None:
         """Writes the format of the suffix: .hyde, or for a finite network .bif, .bifxml, .xdsl or .net."""
         if Path(_path(path)).suffix.lower() == ".hyde":

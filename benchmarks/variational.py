@@ -1,0 +1,159 @@
+"""Message passing beside BayesPy and PyMC's ADVI, and how its time and memory grow with the rows."""
+
+import argparse
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+
+import hydedsl
+from benchmarks.markdown import figure, ratio, section
+from benchmarks.processes import call_in_new_process
+from benchmarks.timing import least_seconds
+
+_FACTORS = """
+    dim i
+    dim d
+    dim k = {sources}
+    relevance[k] ~ Gamma(0.001, 0.001)
+    A[d, k] ~ Normal(0, tau=relevance[k])
+    s[i, k] ~ Normal(0, 1)
+    precision[d] ~ Gamma(0.001, 0.001)
+    x[i, d] ~ Normal(sum(A[d, k] * s[i, k] for k), tau=precision[d])
+"""
+_VARIANCES = """
+    dim i
+    dim d
+    u[i] ~ Normal(0, 1)
+    base[d] ~ Normal(0, 3)
+    gain[d] ~ Normal(1, 0.5)
+    v[i, d] ~ Normal(base[d] + gain[d] * u[i], 0.5)
+    x[i, d] ~ Normal(0, log_tau=v[i, d])
+"""
+_CLOSE_NATS, _CLOSE_NATS_A_CELL, _WINDOW = 1.0, 0.002, 200
+_MOST_GROWTH, _MOST_MEMORY = 12, 5
+
+
+def _factor_data(rng: np.random.Generator, rows: int, columns: int, sources: int = 5) -> np.ndarray:
+    signal = rng.normal(size=(rows, sources)) @ rng.normal(size=(sources, columns))
+    return rng.normal(signal, rng.uniform(0.3, 1, columns))
+
+
+def _variance_data(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
+    v = rng.normal(rng.normal(size=columns) + rng.normal(size=(rows, 1)) * rng.uniform(0.5, 1.5, columns), 0.5)
+    return rng.normal(0, np.exp(-v / 2))
+
+
+def _fit(source: str, x: np.ndarray):
+    return hydedsl.parse(source).sample({"x": x}, method="vb", keep=[], seed=1)
+
+
+def _bayespy(x: np.ndarray, sources: int, goal: float, budget: float) -> tuple[float, float]:
+    """As its manual has it, with rotations. Gives the seconds and the bound at which it stopped."""
+    from bayespy.inference import VB
+    from bayespy.inference.vmp.transformations import RotateGaussianARD, RotationOptimizer
+    from bayespy.nodes import Gamma, GaussianARD, SumMultiply
+
+    np.random.seed(1)
+    began, (rows, columns) = time.perf_counter(), x.shape
+    s = GaussianARD(0, 1, plates=(rows, 1), shape=(sources,))
+    relevance = Gamma(0.001, 0.001, plates=(sources,))
+    A = GaussianARD(0, relevance, plates=(1, columns), shape=(sources,))
+    precision = Gamma(0.001, 0.001, plates=(1, columns))
+    seen = GaussianARD(SumMultiply("k,k->", s, A), precision)
+    seen.observe(np.nan_to_num(x), mask=~np.isnan(x) if np.isnan(x).any() else True)
+    A.initialize_from_random()
+    fit = VB(seen, s, A, relevance, precision)
+    fit.set_callback(RotationOptimizer(RotateGaussianARD(s), RotateGaussianARD(A, relevance), sources).rotate)
+    bound = -np.inf
+    while bound < goal and time.perf_counter() - began < budget:
+        fit.update(repeat=1, verbose=False)
+        bound = fit.L[fit.iter - 1]
+    return time.perf_counter() - began, bound
+
+
+def _advi(x: np.ndarray, goal: float, budget: float) -> tuple[float, float]:
+    """With Adam, whose step shrinks when the bound stalls. Compiling is not timed."""
+    import pymc as pm
+    import pytensor
+
+    with pm.Model():
+        u = pm.Normal("u", 0, 1, shape=(len(x), 1))
+        base, gain = pm.Normal("base", 0, 3, shape=x.shape[1]), pm.Normal("gain", 1, 0.5, shape=x.shape[1])
+        v = pm.Normal("v", base + gain * u, 0.5, shape=x.shape)
+        pm.Normal("x", 0, tau=pm.math.exp(v), observed=x)
+        rate = pytensor.shared(0.05)
+        step = pm.ADVI(random_seed=1).objective.step_function(score=True, obj_optimizer=pm.adam(learning_rate=rate))
+    step()
+    began, bound = time.perf_counter(), -np.inf
+    while bound < goal and time.perf_counter() - began < budget:
+        before, bound = bound, -np.mean([step() for _ in range(_WINDOW)])
+        if bound - before < _CLOSE_NATS_A_CELL * x.size:
+            rate.set_value(max(rate.get_value() / 2, 1e-4))
+    return time.perf_counter() - began, bound
+
+
+def peers(rng: np.random.Generator, budget: float) -> str:
+    whole, lines = _factor_data(rng, 10_000, 50), []
+    holed, noisy = np.where(rng.random(whole.shape) < 0.2, np.nan, whole), _variance_data(rng, 2000, 10)
+    jobs = [
+        ("Factors, 10,000 by 50, 5 sources", 5, whole),
+        ("The same, with room for 10 sources", 10, whole),
+        ("The same, 5 sources, a fifth blank", 5, holed),
+        ("Variances, 2,000 by 10", 0, noisy),
+    ]
+    for job, sources, x in jobs:
+        source = _FACTORS.format(sources=sources) if sources else _VARIANCES
+        bound, ours = _fit(source, x).attrs["elbo"], least_seconds(lambda s=source, x=x: _fit(s, x), 3)
+        goal = bound - (_CLOSE_NATS if sources else _CLOSE_NATS_A_CELL * x.size)
+        theirs, reached = _bayespy(x, sources, goal, budget) if sources else _advi(x, goal, budget)
+        faster = ratio(theirs / ours, 3 if sources else 10, bool(reached < goal))
+        lines.append([job, figure(ours), "BayesPy" if sources else "ADVI", figure(theirs), faster, f"{bound:,.1f}", f"{reached:,.1f}"])
+    return section("To the same bound, seconds", ["Job", "hydedsl", "Peer", "Its time", "Faster", "ELBO", "Its ELBO"], lines)
+
+
+def measure_one(job: str, rows: int, seed: int) -> tuple[float, float]:
+    """Seconds a sweep; and the peak of what the fit allocates, over the size of the data and the latent values."""
+    rng = np.random.default_rng(seed)
+    source, make, latent = (_FACTORS.format(sources=5), _factor_data, 5) if job == "Factors" else (_VARIANCES, _variance_data, 11)
+    x = make(rng, rows, 20 if job == "Factors" else 10)
+    _fit(source, x[:100])
+    tracemalloc.start()
+    tree = _fit(source, x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    tree = tree if rows > 100_000 else _fit(source, x)
+    return tree.attrs["sampling_time"] / tree["elbo"]["trace"].size, peak / (x.nbytes + 8 * rows * latent)
+
+
+def growth(seed: int, most_rows: int) -> str:
+    lines = []
+    for job in ("Factors", "Variances"):
+        before = None
+        for rows in (each for each in (10_000, 100_000, 1_000_000) if each <= most_rows):
+            with tempfile.TemporaryDirectory() as folder:
+                done = call_in_new_process(f"{__spec__.name}:measure_one", (job, rows, seed), Path(folder), {}, None)
+            seconds, memory = done.value
+            grown = f"{seconds / before:.1f}× (at most {_MOST_GROWTH}×)" if before else ""
+            lines.append([job, f"{rows:,}", figure(1000 * seconds), grown, f"{memory:.1f}× (at most {_MOST_MEMORY}×)"])
+            before = seconds
+    return section("With more rows", ["Model", "Rows", "ms a sweep", "Growth", "Memory over data and latent values"], lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.variational", description=__doc__)
+    parser.add_argument("--measures", nargs="+", choices=("peers", "growth"), default=("peers", "growth"))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--budget", type=float, default=60, help="seconds for each of a peer's fits")
+    parser.add_argument("--most-rows", type=int, default=1_000_000)
+    options = parser.parse_args()
+    if "peers" in options.measures:
+        print(peers(np.random.default_rng(options.seed), options.budget), end="", flush=True)
+    if "growth" in options.measures:
+        print(growth(options.seed, options.most_rows), end="")
+
+
+if __name__ == "__main__":
+    main()
