@@ -110,14 +110,28 @@ def peers(rng: np.random.Generator, budget: float) -> str:
         goal = bound - (_CLOSE_NATS if sources else _CLOSE_NATS_A_CELL * x.size)
         theirs, reached = _bayespy(x, sources, goal, budget) if sources else _advi(x, goal, budget)
         faster = ratio(theirs / ours, 3 if sources else 10, bool(reached < goal))
-        lines.append([job, figure(ours), "BayesPy" if sources else "ADVI", figure(theirs), faster, f"{bound:,.1f}", f"{reached:,.1f}"])
-    return section("To the same bound, seconds", ["Job", "hydedsl", "Peer", "Its time", "Faster", "ELBO", "Its ELBO"], lines)
+        lines.append(
+            [
+                job,
+                figure(ours),
+                "BayesPy" if sources else "ADVI",
+                figure(theirs),
+                faster,
+                f"{bound:,.1f}",
+                f"{reached:,.1f}",
+            ]
+        )
+    return section(
+        "To the same bound, seconds", ["Job", "hydedsl", "Peer", "Its time", "Faster", "ELBO", "Its ELBO"], lines
+    )
 
 
 def measure_one(job: str, rows: int, seed: int) -> tuple[float, float]:
     """Seconds a sweep; and the peak of what the fit allocates, over the size of the data and the latent values."""
     rng = np.random.default_rng(seed)
-    source, make, latent = (_FACTORS.format(sources=5), _factor_data, 5) if job == "Factors" else (_VARIANCES, _variance_data, 11)
+    source, make, latent = (
+        (_FACTORS.format(sources=5), _factor_data, 5) if job == "Factors" else (_VARIANCES, _variance_data, 11)
+    )
     x = make(rng, rows, 20 if job == "Factors" else 10)
     _fit(source, x[:100])
     tracemalloc.start()
@@ -139,7 +153,9 @@ def growth(seed: int, most_rows: int) -> str:
             grown = f"{seconds / before:.1f}× (at most {_MOST_GROWTH}×)" if before else ""
             lines.append([job, f"{rows:,}", figure(1000 * seconds), grown, f"{memory:.1f}× (at most {_MOST_MEMORY}×)"])
             before = seconds
-    return section("With more rows", ["Model", "Rows", "ms a sweep", "Growth", "Memory over data and latent values"], lines)
+    return section(
+        "With more rows", ["Model", "Rows", "ms a sweep", "Growth", "Memory over data and latent values"], lines
+    )
 
 
 def main() -> None:

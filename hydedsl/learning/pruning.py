@@ -70,7 +70,9 @@ def _candidates(bound: Bound, data: Data, program: s.Program, wanted: Any) -> li
     network, values = bound.structure.plan.network, bound.structure.plan.observations.values
 
     def along(names: Any) -> set[str]:
-        return {_root(network, axis) for name in names for axis in (*network.nodes[name].axes, network.nodes[name].labels)}
+        return {
+            _root(network, axis) for name in names for axis in (*network.nodes[name].axes, network.nodes[name].labels)
+        }
 
     free = along(bound.unknowns) - along(values)
     found = [name for name, each in network.dimensions.items() if name in free and each.labels and not each.is_time]
