@@ -19,6 +19,7 @@ from support import ROOT
 import hydedsl
 from hydedsl import HydeError, learn_structure
 from hydedsl.cli import main
+from hydedsl.learning.structure import scores
 
 ROWS = oracles.clinic(400)
 PAIR = pd.DataFrame({"A": list("xy") * 50, "B": list("uv") * 50})
@@ -42,6 +43,16 @@ def test_the_order_of_rows_and_columns_changes_nothing(share):
         for each in (rows, rows.sample(frac=1, random_state=1).iloc[:, ::-1])
     )
     assert set(one.arcs) == set(other.arcs) != set()
+
+
+@pytest.mark.parametrize("score", ["bic", "bdeu"])
+def test_a_long_table_is_sampled_evenly_whatever_its_order(score, monkeypatch):
+    monkeypatch.setattr(scores, "_ROUGH_ROWS", 100)
+    rows = oracles.random_rows(4, 5, 1000, 1)
+    one, other = (learn_structure(each, score=score) for each in (rows, rows.sort_values(list(rows))))
+    assert str(one) == str(other)
+    value = one.structure_summary.value / (-2 if score == "bic" else 1)
+    assert value == pytest.approx(oracles.best_score(rows, score))
 
 
 def test_another_process_learns_the_same(tmp_path, capsys):
@@ -96,6 +107,13 @@ def test_columns_that_measure_nothing_are_left_out_or_left_alone():
     assert set(model.graph.edges) == set(learn_structure(ROWS).graph.edges)
     assert hydedsl.parse(str(model)).fit(rows).query("dose")["dose"].to_dict() == {2.5: 1}
     assert "counter" in learn_structure(rows, columns=["counter", "age"]).graph
+
+
+def test_few_rows_allow_few_parents_and_chance_arcs_are_owned_up_to():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 16)))
+    model = learn_structure(rows, method="hill-climbing", restarts=0)
+    assert max(count for _, count in model.graph.in_degree) == 3
+    assert "chance alone makes about 10 arcs" in str(model)
 
 
 def test_odd_names_are_written_so_that_they_are_read_back():

@@ -36,7 +36,7 @@ def test_with_perfect_tests_pc_finds_an_equivalent_graph(seed):
     def test(a, b, given):
         return 0.0 if nx.is_d_separator(truth, a, b, set(members(given))) else -100.0
 
-    found = nx.DiGraph(arcs_of(pc_stable(test, Rules.none([2] * 8), 0.01, silent)))
+    found = nx.DiGraph(arcs_of(pc_stable(test, Rules.usual([2] * 8, 1000), 0.01, silent)))
     assert nx.is_directed_acyclic_graph(found)
     assert (oracles.links(found), oracles.colliders(found)) == (oracles.links(truth), oracles.colliders(truth))
 
@@ -71,7 +71,7 @@ def test_an_arc_is_reversible_if_an_equivalent_graph_reverses_it(seed):
     required = [arc for arc in graph.edges if rng.random() < 0.15]
     fixed = nx.create_empty_copy(graph)
     fixed.add_edges_from(required)
-    rules = Rules(as_sets(fixed), Rules.none([2] * 5).allowed, 5)
+    rules = Rules(as_sets(fixed), Rules.usual([2] * 5, 1000).allowed, 5)
     others = [each for each in oracles.equivalent_graphs(graph) if all(each.has_edge(*arc) for arc in required)]
     turned = {(a, b) for a, b in graph.edges if any(each.has_edge(b, a) for each in others)}
     assert reversible_arcs(as_sets(graph), rules) == turned

@@ -27,7 +27,7 @@ _FEW = 0.02  # With no more than this share in any column, the draws hardly matt
 
 
 def filled_in(cases: Cases, rng: np.random.Generator, tick: Tick) -> Cases:
-    filling, rules, graph = Filling(cases, rng), Rules.none(cases.sizes.tolist()), [0] * cases.width
+    filling, rules, graph = Filling(cases, rng), Rules.usual(cases.sizes.tolist(), cases.rows), [0] * cases.width
     has_few = max(map(len, filling.blanks)) <= _FEW * len(filling.cases)
     rounds, penalty = _STRICT_ROUNDS + _LENIENT_ROUNDS * (not has_few), math.log(cases.rows) / 2
     for done in range(rounds):

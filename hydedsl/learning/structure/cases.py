@@ -55,10 +55,12 @@ class Cases:
             columns[column] = self.columns[column][rows]
         return replace(self, columns=tuple(columns))
 
-    def head(self, most: int) -> "Cases":
-        """The first rows, or the first few copies of them all."""
-        copies = max(1, most // self.rows)
-        return Cases(tuple(cells[: min(most, copies * self.rows)] for cells in self.columns), self.sizes, copies)
+    def thinned(self, most: int) -> "Cases":
+        """Fewer copies, or else some rows from all over: in their own order, like rows lie together."""
+        if self.rows <= most:
+            return replace(self.take(np.arange(most // self.rows * self.rows)), copies=most // self.rows)
+        once = replace(self, columns=tuple(cells[: self.rows] for cells in self.columns), copies=1)
+        return once.in_own_order().take(np.arange(most) * self.rows // most)
 
     def select(self, columns: list[int]) -> "Cases":
         return Cases(tuple(self.columns[column] for column in columns), self.sizes[columns], self.copies)

@@ -53,7 +53,7 @@ class Constraints:
         return {name for ends in self.require for end in ends for name in end or ()}
 
     def rules(self, variables: Variables) -> Rules:
-        names, sizes = variables.names, variables.cases.sizes
+        names, usual = variables.names, Rules.usual(variables.cases.sizes.tolist(), variables.cases.rows)
         numbers, width = {name: at for at, name in enumerate(names)}, len(names)
 
         def graph_of(arcs: Sequence[Ends]) -> list[int]:
@@ -68,9 +68,13 @@ class Constraints:
             return graph
 
         required, forbidden = graph_of(self.require), graph_of(self.forbid)
-        most = width if self.most_parents is None else self.most_parents
+        most = (
+            max(usual.most_parents, *map(int.bit_count, required))
+            if self.most_parents is None
+            else int(self.most_parents)
+        )
         _refuse_contradictions(names, required, forbidden, most)
-        each_node = zip(Rules.none(sizes.tolist()).allowed, forbidden, required, strict=True)
+        each_node = zip(usual.allowed, forbidden, required, strict=True)
         return Rules(required, [may & ~may_not | must for may, may_not, must in each_node], most)
 
 

@@ -18,6 +18,9 @@ class Dirichlet(Scores):
         super().__init__(cases)
         self._prior_rows = prior_rows
 
+    def _of_other(self, cases: Cases) -> Scores:
+        return Dirichlet(cases, self._prior_rows)
+
     def _score(self, child: int, parents: int) -> float:
         return self._one_table(child, members(parents))
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_FEWEST_PARENTS, _ROWS_FOR_A_PARENT = 3, 10
+
 type Graph = list[int]
 type Arc = tuple[int, int]
 
@@ -18,11 +20,11 @@ class Rules:
     most_parents: int
 
     @classmethod
-    def none(cls, sizes: Sequence[int]) -> "Rules":
-        """For nodes with so many labels. One with a single label has no arcs."""
+    def usual(cls, sizes: Sequence[int], rows: int) -> "Rules":
+        """For nodes with so many labels. One with a single label has no arcs, and few rows allow few parents."""
         varying = set_of(node for node, size in enumerate(sizes) if size != 1)
         allowed = [0 if size == 1 else varying ^ 1 << node for node, size in enumerate(sizes)]
-        return cls([0] * len(sizes), allowed, len(sizes))
+        return cls([0] * len(sizes), allowed, max(_FEWEST_PARENTS, rows // _ROWS_FOR_A_PARENT))
 
     def candidates(self, child: int, parents: int) -> np.ndarray:
         """The nodes that could be one more parent."""

@@ -8,16 +8,16 @@ from typing import Any
 from hydedsl.errors import DataError, InferenceError
 from hydedsl.inference.options import check_count, generator
 from hydedsl.language import syntax as s
-from hydedsl.learning.structure.bootstrap import Votes, votes_of
+from hydedsl.learning.structure.bootstrap import votes_of
 from hydedsl.learning.structure.columns import Variables, columns_in, variables_of
 from hydedsl.learning.structure.constraints import Constraints, column_names, ends_of
-from hydedsl.learning.structure.directions import reversible_arcs
-from hydedsl.learning.structure.graphs import Graph, arcs_of, members, parents_first
+from hydedsl.learning.structure.graphs import Graph, arcs_of, members
 from hydedsl.learning.structure.moments import MOST_TERMS
 from hydedsl.learning.structure.options import CLASSIFIERS, METHODS, MOST_RESAMPLES, SCORES, Options
-from hydedsl.learning.structure.scores import MOST_ENTRIES, Scores
+from hydedsl.learning.structure.report import summarise
+from hydedsl.learning.structure.scores import MOST_ENTRIES
 from hydedsl.learning.structure.search import Search
-from hydedsl.learning.structure.summary import LearnedArc, StructureSummary
+from hydedsl.learning.structure.summary import StructureSummary
 from hydedsl.learning.structure.ticks import STEPS, paced, within
 from hydedsl.learning.structure.writing import program_of
 from hydedsl.progress import progress_bar
@@ -56,7 +56,7 @@ def learn(
         if resamples:
             votes = votes_of(search, resamples, for_resamples, executor, within(tick, share, 1))
         tick(1, f"{len(arcs_of(graph)):,} arcs")
-    summary = _summary(variables, search, graph, scores, votes)
+    summary = summarise(variables, search, graph, scores, votes)
     return program_of(variables, graph, summary, resamples), summary
 
 
@@ -117,42 +117,3 @@ def _refuse_large_families(variables: Variables, graph: Graph) -> None:
             raise InferenceError(
                 f"{message}, and the limit is {MOST_ENTRIES:,}", hint="require fewer arcs, or set `max_parents`"
             )
-
-
-def _summary(
-    variables: Variables, search: Search, graph: Graph, scores: Scores | None, votes: Votes | None
-) -> StructureSummary:
-    names, options, cases = variables.names, search.options, search.cases
-    reversible = reversible_arcs(graph, search.rules)
-    places = {node: at for at, node in enumerate(parents_first(graph, variables.as_given))}
-
-    def defined(child: int, parents: int) -> float:
-        return scores.of(child, parents) + scores.withheld(child, parents) if scores else math.nan
-
-    def described(parent: int, child: int) -> LearnedArc:
-        has_it = graph[child] >> parent & 1
-        gain = (
-            round(defined(child, graph[child]) - defined(child, graph[child] ^ 1 << parent), 4) if has_it else math.nan
-        )
-        shares = (votes.confidence(parent, child), votes.direction(parent, child)) if votes else ()
-        is_reversible = (parent, child) in reversible if has_it else shares[1:] == (0.5,)
-        return LearnedArc(names[parent], names[child], is_reversible, gain if math.isfinite(gain) else None, *shares)
-
-    arcs = [described(*arc) for arc in sorted(arcs_of(graph), key=lambda arc: (places[arc[1]], places[arc[0]]))]
-    rivals = [described(*arc) for arc in votes.beyond(graph)] if votes else []
-    total = math.nan if cases.has_blanks else sum(map(defined, range(len(graph)), graph))
-    value = (total - cases.rows * cases.log_scale) * (1 if options.is_bayesian else -2)
-    is_scored = math.isfinite(value)
-    rows = f"{cases.rows:,} row{'s' * (cases.rows != 1)}{' with blanks' * cases.has_blanks}"
-    score = f", {SCORES[options.score]} {value:.4f}" * is_scored
-    headline = f"Learned from {rows} by {METHODS[options.method]}: {len(arcs):,} arc{'s' * (len(arcs) != 1)}{score}."
-    return StructureSummary(
-        headline,
-        options.method,
-        options.score,
-        value if is_scored else None,
-        cases.rows,
-        tuple(arcs),
-        tuple(rivals),
-        variables.left_out,
-    )

@@ -18,7 +18,7 @@ TOLERANCE = 1e-5
 
 # Least squares on a node's labels only screens its parents, and may understate what a softmax regression gains.
 _OPTIMISM = 2.0
-_ROUGH_ROWS = 4000
+_ROUGH_ROWS, _ROUGH_MIXED_ROWS = 50_000, 4000
 LEAST_SHARE_LEFT = 1e-12
 
 
@@ -53,8 +53,12 @@ class Scores:
         return 0.0
 
     def rough(self) -> "Scores":
-        """Quicker ones, that are good enough to find a start."""
-        return self
+        """Quicker ones, that are good enough to find a start. Gaussian ones take no longer for more rows."""
+        most = _ROUGH_MIXED_ROWS if self.cases.is_mixed else math.inf if self.cases.numeric else _ROUGH_ROWS
+        return self._of_other(self.cases.thinned(int(most))) if len(self.cases) > most else self
+
+    def _of_other(self, cases: Cases) -> "Scores":
+        raise NotImplementedError
 
     def _score(self, child: int, parents: int) -> float:
         raise NotImplementedError
@@ -97,11 +101,8 @@ class Likelihood(Scores):
         counts = np.arange(len(self.cases) + 1.0)
         return counts * np.log(counts.clip(1)) / self.cases.copies
 
-    def rough(self) -> Scores:
-        """Only softmax regressions take time in proportion to the rows, since they have no sums to stand for them."""
-        if not self.cases.is_mixed or len(self.cases) <= _ROUGH_ROWS:
-            return self
-        return Likelihood(self.cases.head(_ROUGH_ROWS), self._per_parameter, self._per_arc)
+    def _of_other(self, cases: Cases) -> Scores:
+        return Likelihood(cases, self._per_parameter, self._per_arc)
 
     def is_table(self, child: int, parents: int) -> bool:
         return not (parents | 1 << child) & self.cases.numeric

@@ -23,6 +23,7 @@ class StructureSummary:
     """`value` is the graph's `score`, unless the table has blanks. `rivals` are links that only resamples have."""
 
     headline: str
+    notes: tuple[str, ...]
     method: str
     score: str
     value: float | None
@@ -31,15 +32,11 @@ class StructureSummary:
     rivals: tuple[LearnedArc, ...] = field(repr=False)
     left_out: dict[str, str]
 
-    @property
-    def notes(self) -> list[str]:
-        return [f"Left out {name!r}: {reason}." for name, reason in self.left_out.items()]
-
     def __str__(self) -> str:
         rows = [("arc", "gain", "confidence", "direction")]
-        for arc in (*self.arcs, *self.rivals):
+        for at, arc in enumerate((*self.arcs, *self.rivals)):
             sign = "--" if arc.reversible else "->"
-            gain = "absent" if arc in self.rivals else "" if arc.gain is None else f"{arc.gain:,.1f}"
+            gain = "absent" if at >= len(self.arcs) else "" if arc.gain is None else f"{arc.gain:,.1f}"
             shares = ("" if share is None else f"{share:.0%}" for share in (arc.confidence, arc.direction))
             rows.append((f"{arc.parent} {sign} {arc.child}", gain, *shares))  # type: ignore[arg-type]
         columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
