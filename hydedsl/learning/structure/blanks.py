@@ -32,7 +32,8 @@ def filled_in(cases: Cases, rng: np.random.Generator, tick: Tick) -> Cases:
     rounds, penalty = _STRICT_ROUNDS + _LENIENT_ROUNDS * (not has_few), math.log(cases.rows) / 2
     for done in range(rounds):
         tick(done / rounds, "filling in blanks")
-        graph = Optimiser(Likelihood(filling.cases, penalty), rules, rng, silent).by_orders(graph, restarts=0)
+        optimiser = Optimiser(Likelihood(filling.cases, penalty), rules, rng, silent)
+        graph = (optimiser.by_climbing if done % 2 else optimiser.by_orders)(graph, restarts=0)
         is_strict = done >= rounds - _STRICT_ROUNDS
         drawing = _borne_out(graph, filling, penalty) if is_strict else _hinted(graph, filling, rules, penalty)
         gained = [child for child, parents in enumerate(drawing) if parents & ~graph[child] or not done]

@@ -9,7 +9,7 @@ from hydedsl.learning.structure.cases import Cases
 from hydedsl.learning.structure.families import Family, SoftmaxFamily, fit_family
 from hydedsl.learning.structure.graphs import Graph, members
 
-_MOST_COPIES, _ROWS_WANTED = 10, 40_000
+_MOST_COPIES, _ROWS_WANTED = 4, 40_000
 _CHANCES_AT_ONCE = 2**22
 
 
