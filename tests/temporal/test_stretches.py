@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support import assert_gradient_is_the_slope
 
+from hydedsl.inference.mcmc.nuts import _has_curved_ridge
 from hydedsl.kernels.circuit import total
 from hydedsl.plan.stretches import circuit_of
 
@@ -88,3 +89,10 @@ def test_zeros_in_a_matrix_of_latent_chances_and_one_that_only_some_values_give(
         chances = np.array([0.6, 0.4, 0])[paths[:, 0]] * moves[paths[:, :-1], paths[:, 1:]].prod(axis=1)
         expected = np.log(stats.binom.pmf(y[:, None], 2, np.array([0.2, p, 0])[paths]).prod(axis=-1) @ chances).sum()
         assert circuit_for(source, {"y": y}, {"p": p}, expected)
+
+
+@pytest.mark.parametrize(("mean", "is_curved"), [("a + b", False), ("a^2 + b", True)])
+def test_a_ridge_like_that_of_the_last_survival_and_detection_is_told_from_a_straight_one(mean, is_curved):
+    target = Passed(f"a ~ Normal(0, 1)\nb ~ Flat()\ny ~ Normal({mean}, 0.3)", {"y": 0}, conjugacy=False).target
+    a, noise = np.random.default_rng(0).normal(size=(2, 600))
+    assert _has_curved_ridge(target, np.column_stack([a, 0.3 * noise - a ** (1 + is_curved)])) == is_curved

@@ -22,7 +22,7 @@ _PILOT_DRAWS, _PILOT_DEPTH = 15, 6
 _REHEARSAL_TUNE, _REHEARSAL_DRAWS, _FEWEST_TO_REHEARSE = 120, 150, 500
 # Learning correlations is cheap for few variables, and out of reach for very many.
 _FEW, _ALWAYS_LOW_RANK, _NEVER_LOW_RANK = 30, 150, 20_000
-_MOST_INFLATION = 6
+_MOST_INFLATION, _POINTS_A_VARIABLE = 6, 8
 # Thinning may bring a run to this many cells times gradients, some 20 seconds' worth, and this many numbers a chain.
 _MOST_WORK, _MOST_RECORDED, _OVERHEAD = 10**10, 2 * 10**7, 1000
 _ENOUGH = 0.5
@@ -66,9 +66,12 @@ def sample(
         points = so_far.points.reshape(-1, target.size)
         low_rank = low_rank or (target.size <= _NEVER_LOW_RANK and _is_correlated(target, points))
         accept = accept or target_accept(target, points, rng, so_far.stats["diverging"].mean())
+    by_variance: dict[str, bool] = {}
     if so_far.points.shape[1] == _REHEARSAL_DRAWS:
+        if _has_curved_ridge(target, so_far.points.reshape(-1, target.size)):
+            low_rank, by_variance = False, {"use_grad_based_mass_matrix": False}
         thin = min(steps_a_draw(so_far.points, options.draws, _ENOUGH), _affordable(target, so_far, options))
-    run = _run(target.size, low_rank, accept or USUAL)
+    run = _run(target.size, low_rank, accept or USUAL, **by_variance)
     run = replace(run, stored=target.stored_size, tune=tune, draws=options.draws, thin=thin)
     chains = _in_own_units(target, run, so_far.points[:, -1], options, rng, report)
     return replace(chains, target_accept=accept or USUAL, steps_a_draw=thin)
@@ -102,6 +105,19 @@ def _is_correlated(target: Target, points: np.ndarray) -> bool:
     points = points[:: 1 + len(points) // 100]
     inflation = points.var(axis=0) * target.density(points)[0].var(axis=0)
     return bool(inflation.max() > _MOST_INFLATION)
+
+
+def _has_curved_ridge(target: Target, points: np.ndarray) -> bool:
+    """Whether some variables are tied closely, but none along a straight line.
+
+    No matrix straightens that, and the steep slopes across it would make their scales too short to go along it.
+    """
+    if len(points) < _POINTS_A_VARIABLE * target.size:
+        return False
+    slopes, centred = target.density(points)[0], points - points.mean(axis=0)
+    basis = np.linalg.qr(centred)[0]
+    inflation, linear = (points.var(axis=0) * each.var(axis=0) for each in (slopes, basis @ (basis.T @ slopes)))
+    return bool(inflation.max() > _MOST_INFLATION and linear.max() < min(_MOST_INFLATION, inflation.max() / 2))
 
 
 def _require_slopes(target: Target, start: Start, rng: np.random.Generator) -> None:
