@@ -45,14 +45,18 @@ def log_chances(
     return combined(branches, terms)
 
 
-def write_log_chances(site: Site, branches: list[Branch], value: np.ndarray, slack: float, out: np.ndarray) -> None:
-    """The same into an array, with no other as large on the way if the law is a Normal."""
+def write_log_chances(site: Site, branches: list[Branch], value: np.ndarray, slack: float, out: np.ndarray) -> bool:
+    """The same of observed values, into an array; and whether none is NaN or +inf. A Normal takes no other array."""
     law = branches[0].outcome
     if len(branches) == 1 and branches[0].taken is None and isinstance(law, Distribution) and _is_plain(law, "Normal"):
         with np.errstate(all="ignore"):
             _normal(law, value, out)
+            sigma = law.family.standard_form(law.parameters)["sigma"]
+            if not any(failing.any() for failing, _, _ in law.faults()) and np.isfinite([sigma, 1 / sigma]).all():
+                return True
     else:
         out[...] = log_chances(site, branches, value, slack)
+    return bool(out.max(initial=0) < np.inf)
 
 
 def _is_plain(law: Distribution, *families: str) -> bool:

@@ -212,17 +212,17 @@ def system_of(layout: Layout, starts: np.ndarray | None = None) -> System:
         pins, wiring = wire(trellis, [Rows.along(piece, shape) for piece, shape in shapes.items()], own)
     ends = np.cumsum([len(pins), *(each.site.shape[0] * prod(shapes[piece]) for piece, each in windows.items())])
     tables = np.empty(ends[-1])
-    tables[: len(pins)] = pins
+    tables[: len(pins)], is_defined = pins, all(table.max(initial=0) < np.inf for table in early.values())
     for (piece, window), begin, end in zip(windows.items(), ends, ends[1:], strict=False):
         table = tables[begin:end].reshape(window.site.shape[0], *shapes[piece])
         if piece in early:
             table[...] = early.pop(piece)
         else:
-            write_log_chances(window.site, window.branches(), window.own_value(), 1e-9, table)
+            is_defined &= write_log_chances(window.site, window.branches(), window.own_value(), 1e-9, table)
     system = System(trellis, tables, wiring, trellis.start[None])
     if starts is not None:
         system = replace(system.during(slice(-1, None)), starts=starts)
-    if not system.tables.max(initial=0) < np.inf:
+    if not is_defined:
         _require_defined(system, layout.factors, ends[1:])
     return system
 
