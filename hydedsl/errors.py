@@ -1,11 +1,15 @@
 """What hydedsl raises, and how a mistake is shown."""
 
+import contextlib
 import difflib
+import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 _EXCERPT_WIDTH = 120
 _MOST_SHOWN = 20
+_OWN_FILES = (os.path.dirname(__file__), os.path.splitext(contextlib.__file__)[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +103,11 @@ class InferenceError(HydeError):
 
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the posterior."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """It points at the caller's line, past the package and the decorators on its methods."""
+    warnings.warn(message, category, skip_file_prefixes=_OWN_FILES)
 
 
 def did_you_mean(word: object, candidates: Iterable[object]) -> str | None:

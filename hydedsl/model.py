@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from hydedsl import formats, language
-from hydedsl.errors import InferenceError, ModelError, did_you_mean
+from hydedsl.errors import DataError, InferenceError, ModelError, did_you_mean
 from hydedsl.files import write_whole
 from hydedsl.inference.options import check_amount, node_names
 from hydedsl.network import separation
@@ -22,6 +22,8 @@ from hydedsl.network.network import Network, Node
 from hydedsl.network.tables import Table, network_of
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import networkx as nx
     import pandas as pd
     import pymc as pm
@@ -365,9 +367,12 @@ class Model:
         """What `sample` would do with this data, in words."""
         from hydedsl.inference import calls
 
-        if self._learns and data is not None:
+        if self._learns:
             from hydedsl.learning.bayesian import with_priors
 
+            if data is None:
+                message = f"`{self._learns[0].name}` is learned from data, so the plan depends on the data"
+                raise DataError(message, self._learns[0].span, "pass that too: `explain(data)`, or `--data FILE`")
             return calls.explain(*with_priors(self._program, self.network, data)[:2])
         return calls.explain(self.network, data)
 
@@ -408,6 +413,17 @@ class Model:
 
             return sample(self._program, self.network, data, pseudocount, options, keep, init, seed)
         return calls.sample(self.network, data, options, keep, init, seed, str(self))
+
+    def sample_many(
+        self, datasets: Iterable[Data] | Mapping[Any, Data], *, executor: Executor | None = None, **options: Any
+    ) -> Any:
+        """`sample` for each data set, on local cores or an executor: a list, or for a dict a dict.
+
+        One that fails has its `HydeError` in place of its DataTree, and gives a warning.
+        """
+        from hydedsl.inference.many.sampling import sample_many
+
+        return sample_many(self.sample, self.network, datasets, executor, _options_of_sample(options))
 
     @_without_collections()
     def simulate(
@@ -459,13 +475,18 @@ def load(path: str | os.PathLike) -> Model:
 
 def compile_and_sample(model: Model | str | os.PathLike, data: Data | None = None, **options: Any) -> xr.DataTree:
     """`Model.sample` on a model, its text or its file."""
-    known = list(inspect.signature(Model.sample).parameters)[2:]
-    for name in options.keys() - known:
-        raise InferenceError(f"`sample` has no option `{name}`", hint=did_you_mean(name, known))
+    options = _options_of_sample(options)
     if not isinstance(model, Model):
         is_text = isinstance(model, str) and any(sign in model for sign in "\n~=") and not _names_a_file(model)
         model = parse(model) if is_text else load(model)  # type: ignore[arg-type]
     return model.sample(data, **options)
+
+
+def _options_of_sample(given: dict[str, Any]) -> dict[str, Any]:
+    defaults = {name: each.default for name, each in list(inspect.signature(Model.sample).parameters.items())[2:]}
+    for name in given.keys() - defaults:
+        raise InferenceError(f"`sample` has no option `{name}`", hint=did_you_mean(name, defaults))
+    return defaults | given
 
 
 def _names_a_file(text: str) -> bool:

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,12 @@ from hydedsl.network.rewriting import CASES
 def is_xarray(value: object, kind: str) -> bool:
     """Nobody can pass an xarray object without having imported xarray, so this need not."""
     return "xarray" in sys.modules and isinstance(value, getattr(sys.modules["xarray"], kind))
+
+
+def names_file(node: Node, value: object) -> bool:
+    """Whether a dict's value for the node is a path."""
+    is_name = isinstance(value, str) and bool(node.axes) and value.lower().endswith(SUFFIXES)
+    return is_name or isinstance(value, os.PathLike)
 
 
 @dataclass(frozen=True)
@@ -136,15 +141,14 @@ class Unpacker:
                 sheet.add_to(self._supply)
 
     def _is_table(self, node: Node, value: Any) -> bool:
-        names_file = isinstance(value, str) and bool(node.axes) and value.lower().endswith(SUFFIXES)
-        return is_records(value) or (self._bundle.is_dict and (names_file or isinstance(value, os.PathLike)))
+        return is_records(value) or (self._bundle.is_dict and names_file(node, value))
 
     def _tables(self, name: str, value: Any) -> Sequence[Table]:
         if isinstance(value, pd.DataFrame):
             return [table_of(value, f"the table for {name}")]
         if isinstance(value, list):
             return [records_table(value, self._origin.describe(name))]
-        parts = read_file(Path(value), self._needs.folded_names)
+        parts = read_file(value, self._needs.folded_names)
         if isinstance(parts[0], Document):
             raise DataError(
                 "this is a JSON object and not a table", parts[0].source, "pass it beside the dict, in a list"

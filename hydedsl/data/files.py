@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -32,8 +33,22 @@ class Document:
     items: dict[str, Any]
 
 
-def read_file(path: Path, names: Collection[str] = ()) -> list[Table] | list[Document]:
+@dataclass(frozen=True)
+class ReadFile:
+    """A path that carries its file's contents, for where the file cannot be reached."""
+
+    path: str
+    parts: list[Table] | list[Document]
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def read_file(path: str | os.PathLike[str], names: Collection[str] = ()) -> list[Table] | list[Document]:
     """The tables of a file. Case-folded `names` that its columns may have help to find the header and the sheets."""
+    if isinstance(path, ReadFile):
+        return path.parts
+    path = Path(path)
     source, suffix = path.name, path.suffix.lower()
     if suffix in _WORKBOOKS:
         return _read_workbook(_bytes_of(path), source, names)

@@ -3,15 +3,15 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from hydedsl.data.arrays import Bundle, Unpacker, is_xarray
+from hydedsl.data.arrays import Bundle, Unpacker, is_xarray, names_file
 from hydedsl.data.entries import Supply
-from hydedsl.data.files import Document, read_file
-from hydedsl.data.needs import Needs
+from hydedsl.data.files import Document, ReadFile, read_file
+from hydedsl.data.needs import Needs, match_names
 from hydedsl.data.rows import Sheet
 from hydedsl.data.table import Table, name_of, table_of
 from hydedsl.errors import DataError
@@ -41,8 +41,17 @@ def gather(needs: Needs, data: Data | None) -> Supply:
 
 
 def opened(needs: Needs, data: Data) -> Data:
-    """The same data with its files read, for a caller that goes through it twice."""
-    return list(_parts(needs, data, ""))
+    """The same data with its files read, for a caller that goes through it twice or sends it elsewhere."""
+    parts = _parts(needs, data, "")
+    return [_with_files_read(needs, part) if isinstance(part, Bundle) and part.is_dict else part for part in parts]
+
+
+def _with_files_read(needs: Needs, bundle: Bundle) -> Bundle:
+    items, keys, nodes = dict(bundle.items), list(bundle.items), needs.network.nodes
+    for name, position in match_names(list(map(name_of, keys)), needs.names, bundle.source, bundle.noun).items():
+        if name in nodes and names_file(nodes[name], path := items[keys[position]]):
+            items[keys[position]] = ReadFile(os.fspath(path), read_file(path, needs.folded_names))
+    return replace(bundle, items=items)
 
 
 def _parts(needs: Needs, data: Any, suffix: str) -> Iterator[Table | Bundle]:
@@ -50,7 +59,7 @@ def _parts(needs: Needs, data: Any, suffix: str) -> Iterator[Table | Bundle]:
     if isinstance(data, Table | Bundle):
         yield data
     elif isinstance(data, str | os.PathLike):
-        for part in read_file(Path(data), needs.folded_names):
+        for part in read_file(data, needs.folded_names):
             yield Bundle(part.items, part.source) if isinstance(part, Document) else part
     elif isinstance(data, pd.DataFrame):
         yield table_of(data, f"the DataFrame{suffix}")

@@ -1,9 +1,12 @@
 """The options of a call, checked."""
 
+import math
 import numbers
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,7 @@ from hydedsl.network.network import Network
 
 METHODS = ("auto", "nuts", "compound", "vb")
 _MOST_CHAINS = 1024
+_CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,15 @@ class Options:
     @property
     def workers(self) -> int:
         """How many chains run at once."""
-        available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return min(self.chains, self.cores or available)
+        return min(self.chains, self.cores or available_cores())
+
+
+def available_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # A container sees all of the machine's, but may have a share of their time.
+        quota, period = map(int, _CGROUP_QUOTA.read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
 
 
 def check_method(method: Any, methods: tuple[str, ...], use: str = "") -> None:

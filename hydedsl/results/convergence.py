@@ -1,15 +1,12 @@
 """The check of every run, and its verdict in plain words."""
 
-import contextlib
-import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtri
 
-from hydedsl.errors import ConvergenceWarning, listing
+from hydedsl.errors import ConvergenceWarning, listing, warn
 from hydedsl.plan import Plan
 from hydedsl.plan.coupling import latent_masks
 from hydedsl.plan.helpers import owner_name
@@ -21,8 +18,6 @@ _LEAST_ESS = 400
 _MOST_DIVERGENT = 0.001
 _FALSE_ALARMS = 0.01
 _SWAPPING = " If they only swap a mixture's labels, give one of its parameters an `Ordered` prior."
-# A warning points at the caller's line, past the package and the decorators on its methods.
-_PACKAGE = (str(Path(__file__).parent.parent), str(Path(contextlib.__file__).with_suffix("")))
 
 
 def check_convergence(
@@ -106,11 +101,11 @@ def _others(worst: str, found: np.ndarray) -> str:
 
 
 def warn_unconverged(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, skip_file_prefixes=_PACKAGE)
+    warn(message, ConvergenceWarning)
 
 
 def warn_of_lost_draws(lost: Mapping[str, int]) -> None:
     if lost:
         counts = listing(f"{count:,} of `{name}`" for name, count in lost.items())
         message = f"Some draws are NaN, because parameters ran out of the range of floating point: {counts}."
-        warnings.warn(f"{message} Narrower priors would avoid that.", RuntimeWarning, skip_file_prefixes=_PACKAGE)
+        warn(f"{message} Narrower priors would avoid that.", RuntimeWarning)

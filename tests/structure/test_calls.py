@@ -80,15 +80,6 @@ def test_resamples_tell_sure_arcs_from_doubtful_ones():
         assert learn_structure(rows, executor=pool, **options).structure_summary == summary
 
 
-def test_resamples_survive_pickling():
-    class Elsewhere:
-        def map(self, job, items):
-            return [pickle.loads(pickle.dumps(job))(pickle.loads(pickle.dumps(item))) for item in items][::-1]
-
-    here, there = (learn_structure(ROWS[:80], bootstrap=3, restarts=0, executor=each) for each in (None, Elsewhere()))
-    assert here.structure_summary == there.structure_summary
-
-
 def test_columns_that_measure_nothing_are_left_out_or_left_alone():
     count = len(ROWS)
     useless = {

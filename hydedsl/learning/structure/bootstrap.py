@@ -2,17 +2,21 @@
 
 from collections import Counter
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from hydedsl.inference.many.batch import Batch, is_failure, report, workers_for
+from hydedsl.inference.options import available_cores
 from hydedsl.learning.structure.directions import reversible_arcs
 from hydedsl.learning.structure.graphs import Arc, Graph, arcs_of
 from hydedsl.learning.structure.search import Search
 from hydedsl.learning.structure.ticks import Tick
 
 _LEAST_RIVAL = 0.25
+_SECONDS_WORTH_WORKERS = 3
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,20 @@ class Votes:
         )
 
 
-def votes_of(search: Search, count: int, rng: np.random.Generator, executor: Executor | None, tick: Tick) -> Votes:
-    """Each resample has a generator of its own, so it does not matter where or when it runs."""
-    job, halves = partial(_half_votes, replace(search, cases=search.cases.in_own_order())), Counter[Arc]()
-    for done, found in enumerate((executor.map if executor else map)(job, rng.spawn(count)), 1):
-        tick(done / count, f"resample {done:,} of {count:,}")
-        halves.update(found)
-    return Votes(count, halves)
+def votes_of(
+    search: Search, count: int, seconds: float, rng: np.random.Generator, executor: Executor | None, tick: Tick
+) -> Votes:
+    """Each resample has a generator of its own, so it does not matter where or when it runs. One takes `seconds`."""
+    job, outcomes = partial(_half_votes, replace(search, cases=search.cases.in_own_order())), {}
+    workers = workers_for(count, available_cores()) if count * seconds > _SECONDS_WORTH_WORKERS else 1
+    with closing(Batch(job, executor, workers).outcomes(rng.spawn(count))) as finished:
+        for position, outcome in finished:
+            outcomes[position] = outcome
+            tick(len(outcomes) / count, f"resample {len(outcomes):,} of {count:,}")
+    in_order = [outcomes[position] for position in range(count)]
+    report(in_order, [f"resample {position + 1}" for position in range(count)], "and is not counted")
+    found = [outcome.value for outcome in in_order if not is_failure(outcome)]
+    return Votes(len(found), Counter(arc for arcs in found for arc in arcs))
 
 
 def _half_votes(search: Search, rng: np.random.Generator) -> list[Arc]:

@@ -1,11 +1,13 @@
 """`learn_structure`, from its arguments to a program and a summary."""
 
 import math
+import time
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 from hydedsl.errors import DataError, InferenceError
+from hydedsl.inference.many.batch import check_executor
 from hydedsl.inference.options import check_count, generator
 from hydedsl.language import syntax as s
 from hydedsl.learning.structure.bootstrap import votes_of
@@ -45,16 +47,18 @@ def learn(
     progress: bool | None,
 ) -> tuple[s.Program, StructureSummary]:
     check_count("bootstrap", resamples, 0, MOST_RESAMPLES)
-    if executor is not None and not callable(getattr(executor, "map", None)):
-        raise InferenceError(f"`executor` must be one of `concurrent.futures`, not {type(executor).__name__}")
+    check_executor(executor)
     own, for_resamples = generator(seed).spawn(2)
     variables, search = _posed(data, knowledge, options)
     with progress_bar("Learning", STEPS, progress) as report:
         tick, share, votes = paced(report), 1 / (resamples + 1), None
+        began = time.perf_counter()
         graph, scores = search.run(own, within(tick, 0, share))
         _refuse_large_families(variables, graph)
         if resamples:
-            votes = votes_of(search, resamples, for_resamples, executor, within(tick, share, 1))
+            seconds = time.perf_counter() - began
+            votes = votes_of(search, resamples, seconds, for_resamples, executor, within(tick, share, 1))
+            resamples = votes.resamples
         tick(1, f"{len(arcs_of(graph)):,} arcs")
     summary = summarise(variables, search, graph, scores, votes)
     return program_of(variables, graph, summary, resamples), summary
