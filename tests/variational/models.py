@@ -104,8 +104,8 @@ def lags_with_blanks(phi, y):
 
 
 @case(
-    "time t\ndim d\ndim k = 2\ndim j = k\nF[k, j] ~ Normal(0, 0.5)\nH[d, k] ~ Normal(0, 2)\ns[first, :k] ~ Normal(0, 1)\n"
-    "s[t, :k] ~ Normal(F @ s[t - 1, :], 1)\nx[t, :d] ~ Normal(H @ s[t, :], 0.5)",
+    "time t\ndim d\ndim k = 2\ndim j = k\nF[k, j] ~ Normal(0, 0.5)\nH[d, k] ~ Normal(0, 2)\n"
+    "s[first, :k] ~ Normal(0, 1)\ns[t, :k] ~ Normal(F @ s[t - 1, :], 1)\nx[t, :d] ~ Normal(H @ s[t, :], 0.5)",
     x=X,
 )
 def state_space(F, H, s):
@@ -114,7 +114,8 @@ def state_space(F, H, s):
 
 
 @case(
-    "time t\ndim d\nv[first, d] ~ Normal(0, 2)\nv[t, d] ~ Normal(v[t - 1, d], 0.5)\nx[t, d] ~ Normal(0, log_tau=v[t, d])",
+    "time t\ndim d\nv[first, d] ~ Normal(0, 2)\nv[t, d] ~ Normal(v[t - 1, d], 0.5)\n"
+    "x[t, d] ~ Normal(0, log_tau=v[t, d])",
     x=X,
 )
 def drifting_variances(v):
@@ -130,7 +131,8 @@ def nonlinear_chain(s):
 
 
 @case(
-    "dim i\ndim k = {a, b}\nw[:k] ~ Dirichlet(3)\nmu[k] ~ Normal(0, 3)\ntau[k] ~ Gamma(4, 2)\nz[i] in k ~ Categorical(w)\n"
+    "dim i\ndim k = {a, b}\nw[:k] ~ Dirichlet(3)\nmu[k] ~ Normal(0, 3)\ntau[k] ~ Gamma(4, 2)\n"
+    "z[i] in k ~ Categorical(w)\n"
     "m[i] = mu[z[i]]\ny[i] ~ Normal(m[i], tau=tau[z[i]])",
     y=Y,
     z=["b", None, None, None, None, None],

@@ -82,6 +82,10 @@ class Belief(ABC):
     def _kept(self) -> dict[object, np.ndarray]:
         return {}
 
+    def forget(self) -> None:
+        """Its moments, which take as much room as it does."""
+        self._kept.clear()
+
     def moment(self, stat: Stat) -> np.ndarray:
         if stat not in self._kept:
             latent = self.unknown.layout.latent

@@ -2,19 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from hydedsl.errors import InferenceError
 from hydedsl.inference.variational.beliefs import Belief, Messages
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.monomials import Beliefs, Monomial, Unknowns, mean_of, total_of, variance_of
-from hydedsl.inference.variational.products import nodes_in, scaled
+from hydedsl.inference.variational.monomials import Beliefs, Unknowns, mean_of, total_of, variance_of
+from hydedsl.inference.variational.products import Product, nodes_in, scaled
 from hydedsl.inference.variational.statistics import IMPOSSIBLE
 from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.tensors import Tensor
 
 _MOST_HALVINGS = 8
+_WORTH_SHORT_CUTS = 20_000
 
 
 class Factor:
@@ -26,11 +29,17 @@ class Factor:
         self.nodes = sorted(nodes_in([*density.plain, *density.precision, *density.residual]))
         self._weights = [mean_of(term, axes, unknowns) for term in scaled(-0.5, density.precision)]
         self._terms = [mean_of(term, axes, unknowns) for term in density.residual]
-        self._pulls = [Monomial(2, (), (), ()) * weight * term for weight in self._weights for term in self._terms]
+        doubled = [mean_of(term, axes, unknowns) for term in scaled(-1, density.precision)]
+        self._pulls = [replace(each * term, fixed=len(each.slots)) for each in doubled for term in self._terms]
         plain = [mean_of(term, axes, unknowns) for term in density.plain]
-        self._constant = sum(float(each.value({}).array) for each in plain if not each.slots)
+        self._constant = sum(each.value({}) for each in plain if not each.slots)
         variances = list(variance_of(density.residual, axes, unknowns))
         self._others = [each for each in plain if each.slots] + [w * each for w in self._weights for each in variances]
+        if _has_short_cuts(density):
+            others = [mean_of(Product(2) * term.with_new_axes(), axes, unknowns) for term in density.residual]
+            pairs = ((weight * other, term) for weight in self._weights for other in others for term in self._terms)
+            self._pulls = [replace(given * term, fixed=len(given.slots)) for given, term in pairs if term.slots]
+        self._powers = (0, int(not _has_short_cuts(density)), 2)
         self._residual: tuple[list[int], Tensor] | None = None
         self._value: tuple[list[int], float] | None = None
 
@@ -46,23 +55,36 @@ class Factor:
         if not self._value or self._value[0] != stamps:
             squares = [weight.value(beliefs, *[self.residual(beliefs)] * 2) for weight in self._weights]
             parts = (*squares, *(each.value(beliefs) for each in self._others))
-            self._value = stamps, self._constant + sum(float(part.array) for part in parts)
+            self._value = stamps, self._constant + sum(parts)
         return self._value[1]
 
     def meets_a_zero(self, beliefs: Beliefs) -> bool:
         """Whether the beliefs give weight to what has a chance of 0."""
         has_zeros = (each for each in self._others if any((own.array == IMPOSSIBLE).any() for own in each.data))
-        return any(each.value(beliefs).array < IMPOSSIBLE / 1e3 for each in has_zeros)
+        return any(each.value(beliefs) < IMPOSSIBLE / 1e3 for each in has_zeros)
 
-    def forget(self) -> None:
-        self._residual = None
+    def forget(self, name: str | None = None) -> None:
+        """Its residual; or only if that reads this node."""
+        if name is None or name in self._in_residual:
+            self._residual = None
 
     def tell(self, name: str, messages: Messages, beliefs: Beliefs, emphasis: float = 1) -> None:
         extra = Tensor(np.array(emphasis))
-        for monomials, power in ((self._others, 0), (self._pulls, 1), (self._weights, 2)):
-            if power != 1 or name in self._in_residual:
-                for monomial in (each for each in monomials if each.reads(name)):
-                    monomial.tell(name, messages, beliefs, extra, *(self.residual(beliefs) for _ in range(power)))
+        for monomials, power in zip((self._others, self._pulls, self._weights), self._powers, strict=True):
+            for monomial in (each for each in monomials if each.reads(name)):
+                monomial.tell(name, messages, beliefs, extra, *(self.residual(beliefs) for _ in range(power)))
+
+    def carry_over(self, old: Beliefs, new: Beliefs) -> None:
+        """To beliefs that are known to give the same residual."""
+        if self._residual and self._residual[0] == [old[name].stamp for name in self._in_residual]:
+            self._residual = [new[name].stamp for name in self._in_residual], self._residual[1]
+
+
+def _has_short_cuts(density: Density) -> bool:
+    """Whether slopes are quicker term by term: a sum over sources need then never be worked out for each cell."""
+    terms, size = density.residual, prod(axis.length for axis in density.axes)
+    is_level = all(own.array.size < size for term in density.precision for own in term.data)
+    return size > _WORTH_SHORT_CUTS and len(terms) <= 3 and is_level and any(t.own and len(t.atoms) > 1 for t in terms)
 
 
 class Bound:
@@ -93,8 +115,13 @@ class Bound:
 
     def updated(self, name: str, beliefs: Beliefs, emphasis: Mapping[Factor, float] | None = None) -> Belief:
         """With `emphasis`, for a bound in which those factors count so many times."""
+        messages = self.messages(name, beliefs, self.around[name], emphasis)
+        if not self.unknowns[name].is_coupled:
+            beliefs[name].forget()
+            for factor in self.around[name]:
+                factor.forget(name)
         try:
-            new = beliefs[name].improved(self.messages(name, beliefs, self.around[name], emphasis))
+            new = beliefs[name].improved(messages)
         except np.linalg.LinAlgError:
             span = self.structure.plan.network.nodes[name].span
             raise InferenceError(f"nothing determines some cells of `{name}`", span, "give it a proper prior") from None

@@ -73,6 +73,8 @@ class Climber:
         """It sets out from further along the last sweep's way, the further the longer that has paid."""
         stride = max(0, climb.run - 1) / (climb.run + 2)
         beliefs, climb.before = _beyond(climb.beliefs, climb.before if stride else {}, stride), {}
+        for belief in climb.beliefs.values() if stride else ():
+            belief.forget()
         for name in self._starter.order:
             beliefs[name] = self.bound.updated(name, beliefs)
         for rotation in self._rotations:

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown
 from hydedsl.inference.variational.layouts import Layout, apply
-from hydedsl.inference.variational.statistics import LOG_2_PI, VALUE, Stat, expected
+from hydedsl.inference.variational.statistics import LOG_2_PI, VALUE, Stat, expected, exponential
 
 SHARP = 1e-12
 """The variance at a start."""
 _MOST_STEPS, _MOST_HALVINGS = 60, 8
 _LONGEST_STEP = 4.0  # In the exponent of an `exp`.
+_CELLS_AT_ONCE = 2**14
 _SMALL_GAIN, _ROUNDING = 0.02, 1e-11
 
 type Curves = Mapping[tuple[Stat, ...], np.ndarray]
@@ -25,9 +26,9 @@ type Curves = Mapping[tuple[Stat, ...], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Belief):
-    """Its `point` is its mean. `bends` are minus half its precision, and `entropies` are by unit."""
+    """Its `point` is its mean. `entropies` are by unit, or their average. Lone cells need no `kept_bends`."""
 
-    bends: np.ndarray
+    kept_bends: np.ndarray | None
     covariances: np.ndarray
     entropies: np.ndarray
 
@@ -42,6 +43,11 @@ class Gaussian(Belief):
         entropies = layout.by_unit(latent * (1 + LOG_2_PI + np.log(variance)) / 2)
         bends, covariances = (layout.identity * each[..., None, None] for each in (-0.5 / variance, latent * variance))
         return cls(unknown, mean, bends, covariances, entropies)
+
+    @property
+    def bends(self) -> np.ndarray:
+        """Minus half its precision."""
+        return -0.5 / np.maximum(self.covariances, 1e-300) if self.kept_bends is None else self.kept_bends
 
     def moved(self, point: np.ndarray) -> Self:
         return replace(self, point=point)
@@ -60,7 +66,7 @@ class Gaussian(Belief):
         return self.unknown.layout.diagonal(self.covariances)
 
     def _moment(self, stat: Stat) -> np.ndarray:
-        return self.point if stat == VALUE else expected([stat], self.point, self.variance).value
+        return self.point if stat == VALUE else exponential(stat.order, self.point, self.variance)
 
     def _covariance(self, one: Stat, other: Stat) -> np.ndarray:
         return self.variance
@@ -71,8 +77,37 @@ class Gaussian(Belief):
         bends = messages.bends.get((VALUE, VALUE), 0 * self.unknown.layout.identity)
         curves: Curves = {(stat,): weights for stat, weights in messages.slopes.items() if stat != VALUE}
         if curves:
-            return self.climbed(slopes, bends, curves)
+            return self._climbed_in_parts(slopes, bends, curves)
         return self._stepped(bends, slopes)
+
+    def _climbed_in_parts(self, slopes: np.ndarray, bends: np.ndarray, curves: Curves) -> Self:
+        """A few units at a time, so that the many arrays of a climb stay small."""
+        layout, shape = self.unknown.layout, self.point.shape
+        axis = max(
+            (axis for axis in range(len(shape)) if axis not in layout.own_axes), key=shape.__getitem__, default=-1
+        )
+        if axis < 0 or self.point.size <= _CELLS_AT_ONCE:
+            return self.climbed(slopes, bends, curves)
+        pairing, size = (*shape, layout.lags + 1, layout.width), max(1, _CELLS_AT_ONCE * shape[axis] // self.point.size)
+        point, covariances, entropy = np.empty(shape), np.empty(pairing), 0.0
+        new_bends = np.empty(pairing) if layout.own_axes else None
+        for start in range(0, shape[axis], size):
+            key = (*[slice(None)] * axis, slice(start, start + size))
+
+            def cut(array: Any, key: tuple = key) -> Any:
+                return array[key] if np.ndim(array) > axis and array.shape[axis] > 1 else array
+
+            unknown = replace(self.unknown, layout=replace(layout, shape=point[key].shape, latent=cut(layout.latent)))
+            part = Gaussian(unknown, *map(cut, (self.point, self.kept_bends, self.covariances, self.entropies)))
+            part = part._with_entropies().climbed(cut(slopes), cut(bends), {s: cut(w) for s, w in curves.items()})
+            point[key], covariances[key], entropy = part.point, part.covariances, entropy + part.entropy
+            if new_bends is not None:
+                new_bends[key] = part.bends
+        return type(self)(self.unknown, point, new_bends, covariances, np.array(entropy / layout.total(np.ones(()))))
+
+    def _with_entropies(self) -> Self:
+        """Of each unit, in place of their average."""
+        return self if self.entropies.ndim else self._stepped(self.bends, np.zeros(self.point.shape))
 
     def _stepped(self, bends: np.ndarray, slopes: np.ndarray, longest: float = np.inf) -> Self:
         step, covariances, entropies = self.unknown.layout.solve(bends, slopes)

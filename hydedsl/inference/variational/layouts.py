@@ -72,6 +72,8 @@ class Layout:
         return float(by_unit.mean()) * units
 
     def diagonal(self, pairing: np.ndarray) -> np.ndarray:
+        if self.inner is None:
+            return pairing[..., 0, 0]
         return self.outward(np.diagonal(self.inward(pairing)[..., 0, :], axis1=-2, axis2=-1))
 
     def partners(self, values: np.ndarray) -> np.ndarray:

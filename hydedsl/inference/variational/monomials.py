@@ -15,7 +15,7 @@ from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.products import Atom, Product, Sum
 from hydedsl.inference.variational.statistics import PAIRS
 from hydedsl.inference.variational.structure import gap, meetings
-from hydedsl.inference.variational.tensors import Axis, Index, Tensor, contract
+from hydedsl.inference.variational.tensors import Axis, Index, Tensor, contract, is_new
 
 type Beliefs = Mapping[str, Belief]
 type Unknowns = Mapping[str, Unknown]
@@ -71,21 +71,28 @@ class Monomial:
     data: tuple[Tensor, ...]
     slots: tuple[Mean | Covariance, ...]
     axes: tuple[Axis, ...]
+    fixed: int = 0
 
     def __mul__(self, other: Monomial) -> Monomial:
         axes = tuple(dict.fromkeys(self.axes + other.axes))
         return Monomial(self.scale * other.scale, self.data + other.data, self.slots + other.slots, axes)
 
-    def value(self, beliefs: Beliefs, *extra: Tensor, kept: Sequence[Axis] = (), without: object = None) -> Tensor:
+    def tensors(self, beliefs: Beliefs, without: object = None) -> list[Tensor]:
         read = (tensor for slot in self.slots if slot is not without for tensor in slot.read(beliefs[slot.node]))
-        return contract(self.scale, [*self.data, *read, *extra], self.axes, kept)
+        return [*self.data, *read]
+
+    def value(self, beliefs: Beliefs, *extra: Tensor) -> float:
+        return float(contract(self.scale, [*self.tensors(beliefs), *extra], self.axes).array)
 
     def reads(self, name: str) -> bool:
-        return any(slot.node == name for slot in self.slots)
+        return any(slot.node == name for slot in self.slots[self.fixed :])
 
     def tell(self, name: str, messages: Messages, beliefs: Beliefs, *extra: Tensor) -> None:
-        for slot in (slot for slot in self.slots if slot.node == name):
-            slot.tell(messages, self.value(beliefs, *extra, kept=slot.index.axes, without=slot))
+        """The slopes by the slots of a node that come after its `fixed` ones."""
+        for slot in (slot for slot in self.slots[self.fixed :] if slot.node == name):
+            slot.tell(
+                messages, contract(self.scale, [*self.tensors(beliefs, slot), *extra], self.axes, slot.index.axes)
+            )
 
 
 def mean_of(term: Product, axes: Sequence[Axis], unknowns: Unknowns) -> Monomial:
@@ -149,11 +156,15 @@ def _covariances(one: Atom, other: Atom, unknowns: Unknowns) -> Iterator[tuple[l
 
 def total_of(terms: Sequence[Monomial], beliefs: Beliefs, axes: Sequence[Axis]) -> Tensor:
     """Their sum in each cell. It is added up in place, since a residual is as large as the data."""
-    total = np.zeros([1] * len(axes))
-    for term in terms:
-        part = term.value(beliefs, kept=axes).along(axes)
-        if total.shape == np.broadcast_shapes(total.shape, part.shape):
-            total += part
-        else:
-            total = total + part
+    total, is_own = np.zeros([1] * len(axes)), False
+    for count, term in enumerate(terms):
+        tensors = term.tensors(beliefs)
+        part = contract(term.scale, tensors, term.axes, axes).along(axes)
+        is_fresh = is_new(part, (tensor.array for tensor in tensors))
+        if not count:
+            total, is_own = part, is_fresh
+            continue
+        shape = np.broadcast_shapes(total.shape, part.shape)
+        room = total if is_own and total.shape == shape else part if is_fresh and part.shape == shape else None
+        total, is_own = np.add(total, part, out=np.empty(shape) if room is None else room), True
     return Tensor.of(total, axes)

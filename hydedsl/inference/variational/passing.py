@@ -75,6 +75,8 @@ def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
 
 
 def _moments(structure: Structure, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
+    for each in beliefs.values():
+        each.forget()
     plan = structure.plan
     others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
     derived = Derived(structure, beliefs)

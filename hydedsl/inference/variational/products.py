@@ -50,6 +50,9 @@ class Product:
         other = other.renamed({axis: Axis(axis.length) for axis in other.own if axis in self.own})
         return Product(self.scale * other.scale, self.data + other.data, self.atoms + other.atoms, self.own + other.own)
 
+    def with_new_axes(self) -> Product:
+        return self.renamed({axis: Axis(axis.length) for axis in self.own})
+
     def renamed(self, names: Mapping[Axis, Axis], merging: bool = False) -> Product:
         """When `merging`, the new names are those of other axes, so the old ones are no longer summed over."""
         own = (axis for axis in self.own if axis not in names) if merging else (names.get(a, a) for a in self.own)

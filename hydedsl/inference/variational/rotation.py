@@ -20,10 +20,11 @@ _WIDEST, _MOST_STEPS = 48, 25
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """Two nodes, and for each the factors that turning it changes."""
+    """Two nodes, and for each the factors that turning it changes. The `shared` ones stay as they are."""
 
     bound: Bound
     sides: dict[str, list[Factor]]
+    shared: list[Factor]
 
     def __call__(self, beliefs: Beliefs) -> dict[str, Gaussian]:
         """Nothing, if no turn gains."""
@@ -42,7 +43,10 @@ class Rotation:
             return {}
         matrix = best.x.reshape(width, width)
         turns = zip(self.sides, (first.belief, second.belief), (matrix, np.linalg.inv(matrix).T), strict=True)
-        return {name: belief.turned(own) for name, belief, own in turns} if best.fun < 0 else {}
+        turned = {name: belief.turned(own) for name, belief, own in turns} if best.fun < 0 else {}
+        for factor in self.shared:
+            factor.carry_over(beliefs, {**beliefs, **turned})
+        return turned
 
 
 class _Side:
@@ -97,7 +101,9 @@ def rotations_of(bound: Bound) -> Iterator[Rotation]:
         shared = [factor for factor in bound.around[names[0]] if names[1] in factor.nodes]
         terms = [term for factor in shared for term in factor.density.residual if nodes_in([term]) & set(names)]
         if terms and all(_is_inner_product(bound, term, names) for term in terms):
-            yield Rotation(bound, {name: [each for each in bound.around[name] if each not in shared] for name in names})
+            yield Rotation(
+                bound, {name: [each for each in bound.around[name] if each not in shared] for name in names}, shared
+            )
 
 
 def _is_inner_product(bound: Bound, term: Product, names: tuple[str, str]) -> bool:

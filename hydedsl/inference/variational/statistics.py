@@ -59,8 +59,15 @@ def expected(stats: Sequence[Stat], mean: np.ndarray, variance: np.ndarray) -> E
     if kinds == {"ramp"}:
         return _ramp(len(stats) == 2, mean, variance)
     assert kinds == {"exp"}
-    value = np.exp(order * mean + order**2 / 2 * variance)
+    value = exponential(order, mean, variance)
     return Expected(value, order * value, order**2 / 2 * value)
+
+
+def exponential(order: float, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    exponents = np.asarray(np.broadcast_to(variance, mean.shape) * (order / 2))
+    exponents += mean
+    exponents *= order
+    return np.exp(exponents, out=exponents)
 
 
 def _bump(order: float, times_value: bool, mean: np.ndarray, variance: np.ndarray) -> Expected:

@@ -75,12 +75,18 @@ def contract(scale: float, tensors: Sequence[Tensor], axes: Collection[Axis], ke
     left = tuple(axis for axis in kept if axis in present)
     arrays = [tensor.array for tensor in tensors]
     size = prod(axis.length for axis in left)
-    if scale != 1 and arrays[0].size <= size:
+    if scale != 1 and arrays[0].size < size:
         arrays[0], scale = arrays[0] * scale, 1
     places = tuple(tuple(map(present.index, each)) for each in (*(tensor.axes for tensor in tensors), left))
     formula, path = _route(places, tuple(axis.length for axis in present))
     result = np.asarray(np.einsum(formula, *arrays, optimize=path))
-    return Tensor(result if scale == 1 else np.asarray(result * scale), left)
+    if scale != 1:
+        result = np.multiply(result, scale, out=result if is_new(result, arrays) else np.empty(result.shape))
+    return Tensor(result, left)
+
+
+def is_new(result: np.ndarray, sources: Iterable[np.ndarray]) -> bool:
+    return not any(np.may_share_memory(result, source) for source in sources)
 
 
 @lru_cache(maxsize=4096)
