@@ -363,7 +363,7 @@ class Model:
         return self._decisions.value_of_information(node, decision, evidence, posterior, method, draws, seed)
 
     @_without_collections()
-    def explain(self, data: Data | None = None) -> Explanation:
+    def explain(self, data: Data | None = None, *, method: str = "auto") -> Explanation:
         """What `sample` would do with this data, in words."""
         from hydedsl.inference import calls
 
@@ -373,8 +373,8 @@ class Model:
             if data is None:
                 message = f"`{self._learns[0].name}` is learned from data, so the plan depends on the data"
                 raise DataError(message, self._learns[0].span, "pass that too: `explain(data)`, or `--data FILE`")
-            return calls.explain(*with_priors(self._program, self.network, data)[:2])
-        return calls.explain(self.network, data)
+            return calls.explain(*with_priors(self._program, self.network, data)[:2], method)
+        return calls.explain(self.network, data, method)
 
     @_without_collections()
     def to_pymc(self, data: Data | None = None) -> pm.Model:

@@ -1,4 +1,4 @@
-"""The command that fits a model's `learn` lines."""
+"""The commands that rewrite a model from data."""
 
 import argparse
 import json
@@ -17,6 +17,21 @@ def add_commands(commands: Commands) -> None:
     fit.add_argument("--digits", type=at_least(4), default=10, metavar="N", help="significant digits (10)")
     add_seed(fit)
     add_progress(fit)
+    prune = model_command(commands, "prune", _prune, "drop the sources or components that the data does not need")
+    prune.add_argument("--dimension", action="append", metavar="NAME", help="prune only this one; may repeat")
+    prune.add_argument("--out", type=Path, metavar="FILE", help="save the model instead of printing it")
+    add_seed(prune)
+
+
+def _prune(call: argparse.Namespace) -> None:
+    guard_output(call)
+    fewer = load(call.model).prune(call.data, call.dimension, seed=call.seed)
+    if call.out:
+        fewer.save(call.out)
+    if call.json:
+        print(json.dumps({"source": str(fewer)}, indent=2))
+    elif not call.out:
+        sys.stdout.buffer.write(str(fewer).encode())
 
 
 def _fit(call: argparse.Namespace) -> None:

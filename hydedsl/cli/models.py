@@ -14,7 +14,8 @@ from hydedsl.network.learnable import learned_nodes
 
 def add_commands(commands: Commands) -> None:
     model_command(commands, "check", _check, "find mistakes in a model and its data")
-    model_command(commands, "explain", _explain, "say what sampling would do")
+    explain = model_command(commands, "explain", _explain, "say what sampling would do")
+    explain.add_argument("--method", choices=("auto", "vb"), default="auto")
     convert = command(commands, "convert", _convert, "save a model in the format of another suffix")
     convert.add_argument("model", metavar="MODEL")
     convert.add_argument("target", metavar="FILE", help=".hyde, .bif, .bifxml, .xdsl or .net")
@@ -42,7 +43,7 @@ def _check(call: argparse.Namespace) -> None:
 
 
 def _explain(call: argparse.Namespace) -> None:
-    explanation = load(call.model).explain(call.data)
+    explanation = load(call.model).explain(call.data, method=call.method)
     print(json.dumps(explanation.sections, indent=2) if call.json else explanation)
 
 

@@ -75,9 +75,13 @@ def _saved(call: argparse.Namespace, compute: Callable[[], Any]) -> Any:
 def _show(call: argparse.Namespace, tree: Any, group: str) -> None:
     from hydedsl.results.summary import summarise, table_text
 
-    table = summarise(tree[group].to_dataset(), diagnostics=group == "posterior")
+    table = summarise(tree[group].to_dataset(), diagnostics=group == "posterior" and "elbo" not in tree.attrs)
     if call.json:
-        about = {name: tree.attrs[name] for name in ("method", "converged", "verdict") if name in tree.attrs}
+        about = {
+            name: tree.attrs[name]
+            for name in ("method", "engine", "elbo", "converged", "verdict")
+            if name in tree.attrs
+        }
         print(json.dumps({**about, group: json.loads(table.to_json(orient="index", double_precision=15))}, indent=2))
     else:
         print(table_text(table[:MOST_ROWS]))

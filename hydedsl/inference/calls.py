@@ -14,7 +14,7 @@ from hydedsl.data import Data, Observations, bind, observations_on
 from hydedsl.errors import DataError, listing
 from hydedsl.inference import likelihood, simulation
 from hydedsl.inference.mcmc import sampling
-from hydedsl.inference.options import Options, check_count, generator, node_names
+from hydedsl.inference.options import Options, check_count, check_method, generator, node_names
 from hydedsl.inference.question import forced_values
 from hydedsl.inference.reuse import Reuse
 from hydedsl.inference.variational import fitting
@@ -43,13 +43,16 @@ def _untraced[**P, R](call: Callable[P, R]) -> Callable[P, R]:
 
 
 @_untraced
-def explain(network: Network, data: Data | None) -> Explanation:
+def explain(network: Network, data: Data | None, method: str = "auto") -> Explanation:
+    check_method(method, ("auto", "vb"), "explain")
     try:
         plan = make_plan(*before_decisions(network, bind(network, data)))
     except DataError:
         if data is not None:
             raise
         return explain_without_data(network)
+    if method == "vb":
+        return explain_plan(plan, *fitting.explained(plan))
     passes = run_passes(plan)
     return explain_plan(plan, passes, sampling.describe_method(passes))
 

@@ -20,6 +20,7 @@ from hydedsl.inference.variational.statistics import NotBlocks
 from hydedsl.inference.variational.structure import structure_of
 from hydedsl.plan import Plan
 from hydedsl.plan.forms import check_forms
+from hydedsl.plan.passes import Passes
 from hydedsl.progress import progress_bar
 from hydedsl.results.convergence import warn_unconverged
 from hydedsl.results.tree import Groups, posterior_tree
@@ -32,13 +33,15 @@ def arithmetic() -> Iterator[None]:
         yield
 
 
-def describe_method(plan: Plan) -> str:
-    """For `explain`."""
+def explained(plan: Plan) -> tuple[Passes, str]:
+    """What would be done to the plan, and the method in words."""
     try:
-        with np.errstate(all="ignore"):
-            return f"Variational message passing. {describe(Bound(structure_of(plan)).structure)}"
+        with arithmetic():
+            return Passes(plan), f"Variational message passing. {describe(Bound(structure_of(plan)).structure)}"
     except NotBlocks as reason:
-        return f"A variational fit by gradients. It is not made of blocks, because {reason}."
+        from hydedsl.inference.variational.gradients import passes_for_gradients
+
+        return passes_for_gradients(plan), f"A variational fit by gradients, since {reason}"
 
 
 def sample(
@@ -56,6 +59,7 @@ def sample(
         fit, why = _fitted(plan, init, rng, options.progress)
     attrs = {"method": "vb", "engine": fit.engine, "source": source, "sampling_time": time.perf_counter() - began}
     words = [f"Approximate, by {fit.engine}{why}. {fit.description} The spread may be understated."]
+    words.append(f"The ELBO is {fit.elbo:.2f}" + f" ± {fit.elbo_error:.1g}" * bool(fit.elbo_error) + ".")
     words += [f"There is no room for draws of {listing(left_out)}: see `mean` and `sd`."] * bool(left_out)
     if not fit.has_settled:
         words.append(f"The bound was still rising after {len(fit.trace):,} steps. Try another `seed`, or `init`.")

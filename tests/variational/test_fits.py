@@ -1,0 +1,185 @@
+"""Variational fits against closed forms, and what a user gets back."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.special import gammaln, logsumexp
+from support import EXAMPLES, assert_moments, on_grid
+from variational.models import CASES, Y
+from variational.test_blocks import assert_climbs_to_a_peak, bound_of
+
+import hydedsl
+from hydedsl import cli
+from hydedsl.inference.variational import bound, fitting, gaussian
+
+
+def fit(source, data, **options):
+    return hydedsl.compile_and_sample(source, data, method="vb", **{"seed": 1, "keep": [], **options})
+
+
+@st.composite
+def linear_networks(draw):
+    """Scalars and vectors, each a sum over the earlier ones; and for each cell, its weights on the noise."""
+    lines, rows, rng = ["dim k = 3"], {}, np.random.default_rng(draw(st.integers(0, 99)))
+    for number in range(draw(st.integers(2, 4))):
+        name, is_vector = f"x{number}", draw(st.booleans())
+        terms, own = ["0"], np.eye(12)[3 * number : 3 * number + (3 if is_vector else 1)]
+        for parent, weights in rows.items():
+            ways = (
+                {parent: weights}
+                if len(weights) == 1
+                else {f"sum({parent})": weights.sum(0), f"{parent}[2]": weights[1]}
+            )
+            ways |= {f"k * {parent}[k]": weights * [[1], [2], [3]]} if is_vector and len(weights) > 1 else {}
+            for way in draw(st.lists(st.sampled_from(sorted(ways)), max_size=2)):
+                terms.append(f"{(weight := round(rng.normal(), 2))} * {way}")
+                own = own + weight * ways[way]
+        lines.append(f"{name}{'[k]' * is_vector} ~ Normal({' + '.join(terms)}, 1)")
+        rows[name] = own
+    return "\n".join(lines), rows, rng
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(linear_networks())
+def test_gaussian_networks_get_their_means_and_a_bound_below_the_evidence(network):
+    source, rows, rng = network
+    *latent, last = rows
+    y, seen = rng.normal(size=len(rows[last])), rows[last]
+    tree = fit(source, {last: y if len(y) > 1 else y[0]})
+    assert tree.attrs["elbo"] < stats.multivariate_normal.logpdf(y, cov=seen @ seen.T) + 1e-9
+    for name in latent:
+        means = rows[name] @ seen.T @ np.linalg.solve(seen @ seen.T, y)
+        assert tree["mean"][name].values.ravel() == pytest.approx(means, abs=0.06 * float(tree["sd"][name].max()))
+
+
+def test_a_chain_keeps_its_correlation_so_the_bound_is_the_evidence():
+    source = """time t
+    x[first .. first + 1] ~ Normal(1e6, 1)
+    x[t] ~ Normal(2 * x[t - 1] - x[t - 2], 1)
+    y[t] ~ Normal(x[t], 2)"""
+    spread = np.linalg.inv(np.eye(6) + np.diag([0, -2, -2, -2, -2], -1) + np.eye(6, k=-2))
+    tree, prior = fit(source, {"y": Y + 1e6}), spread @ spread.T
+    assert tree.attrs["elbo"] == pytest.approx(stats.multivariate_normal.logpdf(Y, cov=prior + 4 * np.eye(6)))
+    assert tree["sd"]["x"].values ** 2 == pytest.approx(np.linalg.inv(np.linalg.inv(prior) + np.eye(6) / 4).diagonal())
+
+
+def test_a_ragged_panel_of_known_chains_is_exact():
+    source = """dim who
+    time t per who
+    A[:k, :k] = [[0.9, 0.1], [0, 1]]
+    dim k = 2
+    z[who, first] in k ~ [0.7, 0.3]
+    z[who, t] ~ Categorical(A[z[who, t - 1], :])
+    y[who, t] ~ Normal(z[who, t], 1)"""
+    data = xr.Dataset({"who": ("row", [1, 1, 2, 2, 2, 2]), "t": ("row", [1, 2, 2, 3, 4, 5]), "y": ("row", Y)})
+    evidence = 0
+    for y in (Y[:2], Y[2:]):
+        paths = 1 + (np.arange(len(y)) >= np.arange(len(y) + 1)[:, None])
+        chances = [0.3, *(0.7 * 0.9 ** np.arange(len(y) - 1) * 0.1), 0.7 * 0.9 ** (len(y) - 1)]
+        evidence += logsumexp(stats.norm.logpdf(y, paths).sum(axis=1), b=chances)
+    assert fit(source, data.to_dataframe().reset_index(drop=True)).attrs["elbo"] == pytest.approx(evidence)
+
+
+def test_the_bound_of_a_mixture_is_below_its_evidence():
+    source = "dim i\ndim k = 2\nmu[k] ~ Normal(0, 2)\nz[i] in k ~ [0.5, 0.5]\ny[i] ~ Normal(mu[z[i]], 1)"
+    labels = (np.arange(64)[:, None] >> np.arange(6)) % 2
+    evidence = logsumexp([stats.multivariate_normal.logpdf(Y, cov=np.eye(6) + 4 * (z == z[:, None])) for z in labels])
+    assert -2 < fit(source, {"y": Y}).attrs["elbo"] - (evidence - np.log(64)) < 0
+
+
+def test_conjugate_counts_are_exact():
+    source = "dim i\nr ~ Gamma(2, 3)\nn[i] ~ Poisson(r)\np ~ Beta(1, 1)\nhits ~ Binomial(7, p)\nother ~ Laplace(0, 1)"
+    tree = fit(source, {"n": [1, 4], "hits": 2, "other": 1})
+    counts = 2 * np.log(3) + gammaln(7) - 7 * np.log(5) - gammaln(5)
+    assert tree.attrs["elbo"] == pytest.approx(counts - np.log(8) - np.log(2) - 1)
+    assert tree["elbo"]["share"].sel(node="other") == pytest.approx(-np.log(2) - 1)
+
+
+@pytest.mark.parametrize("name", ["state_space", "drifting_variances", "log_precision", "bumps"])
+@np.errstate(all="ignore")
+def test_the_ways_for_large_data_give_the_same(name, monkeypatch):
+    monkeypatch.setattr(bound, "_WORTH_SHORT_CUTS", 0)
+    monkeypatch.setattr(gaussian, "_CELLS_AT_ONCE", 4)
+    assert_climbs_to_a_peak(bound_of(*CASES[name][:2]))
+
+
+@pytest.mark.parametrize(
+    ("lines", "why"),
+    [
+        ("y[i] ~ Normal(a * a, 1)", "cells of `a` multiply each other"),
+        ("y[i] ~ Normal(a, log_tau=a)", "both the mean and the spread"),
+        ("y[i] ~ Normal(sqrt(a^2), 1)", "no expectation in closed form"),
+        ("y[i] ~ Normal(max(a, 0) + exp(-a^2), 1)", "two nonlinearities"),
+        ("y[i] ~ StudentT(3, a, 1)", "`y` is StudentT"),
+        ("s ~ HalfNormal(1)\ny[i] ~ Normal(a, s)", "`s` is not conjugate"),
+        ("y[i] ~ Truncated(Normal(a, 1), lower=0)", "would have to be known"),
+    ],
+)
+def test_what_has_no_closed_form_is_not_taken_as_blocks(lines, why):
+    assert why in hydedsl.parse(f"dim i\na ~ Normal(0, 1)\n{lines}").explain({"y": abs(Y)}, method="vb")
+
+
+def test_other_models_are_fitted_by_gradients():
+    source = (
+        "dim i\na ~ Normal(0, 3)\nb ~ Normal(a, 0.1)\nodd[i] ~ Bernoulli(0.1)\ny[i] ~ StudentT(8, a, 1.5 + 3 * odd[i])"
+    )
+    tree, grid = fit(source, {"y": Y}, keep=["a", "odd"]), np.linspace(-5, 7, 601)
+    chances = sum(p * stats.t.pdf(Y, 8, grid[:, None], sd) for p, sd in ((0.9, 1.5), (0.1, 4.5)))
+    logs = stats.norm.logpdf(grid, 0, 3) + np.log(chances).sum(axis=1)
+    assert (tree.attrs["engine"], tree.attrs["converged"]) == ("gradients", 1)
+    assert tree.attrs["elbo"] == pytest.approx(logsumexp(logs) + np.log(0.02), abs=0.03)
+    assert_moments(tree.posterior["a"], *on_grid(grid, logs))
+    assert float(tree["mean"]["b"]) == pytest.approx(on_grid(grid, logs)[0], abs=0.06)
+
+
+def test_a_large_fit_stores_moments_in_place_of_draws(monkeypatch, tmp_path):
+    monkeypatch.setattr(fitting, "fits", lambda numbers: numbers < 1e6)
+    model = hydedsl.load(EXAMPLES / "factors.hyde")
+    model.sample(EXAMPLES / "factors.csv", method="vb", seed=1).to_netcdf(tmp_path / "fit.nc")
+    tree = xr.load_datatree(tmp_path / "fit.nc")
+    assert set(tree.posterior) == {"loading", "precision"}
+    assert tree["mean"]["source"].shape == tree["sd"]["source"].shape == (200, 5)
+    assert "no room for draws of source" in tree.attrs["verdict"]
+    assert (np.diff(tree["elbo"]["trace"]) >= 0).all()
+
+
+def test_pruning_keeps_the_sources_and_components_that_pay():
+    fewer = hydedsl.load(EXAMPLES / "factors.hyde").prune(EXAMPLES / "factors.csv")
+    assert "dim k = 3" in str(fewer)
+    source = "dim i\ndim k = {a, b, c}\nw[:k] ~ Dirichlet(1)\nmu[k] ~ Normal(0, 9)\nz[i] in k ~ Categorical(w)\n"
+    mixture = hydedsl.parse(f"{source}y[i] ~ Normal(mu[z[i]], 1)")
+    y = np.random.default_rng(0).normal(np.repeat([-4, 4], 30))
+    assert len(mixture.prune({"y": y}, "k").network.dimensions["k"].labels) == 2
+    with pytest.raises(hydedsl.InferenceError, match="`i` is not a dimension of sources"):
+        mixture.prune({"y": y}, "i")
+
+
+@pytest.mark.parametrize(
+    ("name", "truths"),
+    [
+        ("variances", {"gain": np.linspace(0.5, 1.5, 4)}),
+        ("spectra", {"v": np.log(100)}),
+        ("kicks", {"memory": 0.6, "kick": 2}),
+    ],
+)
+def test_the_examples_find_their_true_values(name, truths):
+    tree = fit(EXAMPLES / f"{name}.hyde", EXAMPLES / f"{name}.csv")
+    assert tree.attrs["engine"] == "message passing"
+    for node, truth in truths.items():
+        assert tree["mean"][node].values == pytest.approx(truth, abs=0.15)
+
+
+def test_the_command_shows_no_r_hat(tmp_path, capsys):
+    source, data, _ = CASES["gamma_precision"]
+    (model := tmp_path / "model.hyde").write_text(source)
+    (rows := tmp_path / "y.json").write_text(json.dumps({"y": data["y"].tolist()}))
+    assert cli.main(["sample", str(model), "--data", str(rows), "--method", "vb", "--json", "--progress"]) == 0
+    shown = json.loads((printed := capsys.readouterr()).out)
+    assert "r_hat" not in shown["posterior"]["mu"]
+    assert shown["elbo"] < 0
+    assert "Approximate, by message passing" in printed.err
