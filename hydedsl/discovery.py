@@ -35,6 +35,7 @@ def learn_structure(
     target: str | None = None,
     columns: Names | None = None,
     ignore: Names | None = None,
+    labels: Names | None = None,
     max_parents: int | None = None,
     restarts: int | None = None,
     alpha: float = 0.01,
@@ -52,6 +53,6 @@ def learn_structure(
     from hydedsl.learning.structure.options import METHODS, SCORES, Options, choice
 
     options = Options(choice("score", score, SCORES), choice("method", method, METHODS), restarts, alpha, prior_rows)
-    knowledge = Knowledge(columns, ignore, target, require, forbid, max_parents)
+    knowledge = Knowledge(columns, ignore, labels, target, require, forbid, max_parents)
     program, summary = learn(data, knowledge, options, bootstrap, executor, seed, progress)
     return Model(program, structure_summary=summary)

@@ -9,7 +9,7 @@ from hydedsl.cli.options import Commands, add_progress, add_seed, at_least, comm
 from hydedsl.discovery import learn_structure
 from hydedsl.errors import HydeError
 
-_OPTIONS = ("score", "method", "require", "forbid", "seed", "target", "columns", "ignore", "max_parents")
+_OPTIONS = ("score", "method", "require", "forbid", "seed", "target", "columns", "ignore", "labels", "max_parents")
 _TUNING = ("restarts", "alpha", "prior_rows", "bootstrap", "progress")
 
 
@@ -28,6 +28,7 @@ def add_commands(commands: Commands) -> None:
     learn.add_argument("--target", metavar="COLUMN", help="a classifier's class, or the root of a tree")
     learn.add_argument("--column", action="append", dest="columns", metavar="COLUMN", help="use only it; may repeat")
     learn.add_argument("--ignore", action="append", metavar="COLUMN", help="leave it out; may repeat")
+    learn.add_argument("--labels", action="append", metavar="COLUMN", help="its numbers are labels; may repeat")
     learn.add_argument("--max-parents", type=at_least(0), metavar="N", help="of any one node")
     learn.add_argument("--restarts", type=at_least(0), metavar="N", help="more of them search longer")
     learn.add_argument("--alpha", type=float, metavar="P", help="the level of PC's tests (0.01)")

@@ -83,7 +83,7 @@ def test_resamples_tell_sure_arcs_from_doubtful_ones():
 def test_columns_that_measure_nothing_are_left_out_or_left_alone():
     count = len(ROWS)
     useless = {
-        "patient_id": 1000 + 3 * np.arange(count),
+        "patient_id": 1000 + np.arange(count) // 4,
         "counter": np.arange(count),
         "code": [f"P{row}" for row in range(count)],
         "notes": ["12", "OK", "ok", *(f"seen, {row} days\nlater" for row in range(count - 3))],
@@ -118,6 +118,13 @@ def test_odd_names_are_written_so_that_they_are_read_back():
 def test_a_categorical_keeps_its_labels():
     rows = PAIR.assign(A=pd.Categorical([12, 3] * 50, [12, 7, 3]))
     assert "A in {12, 7, 3} ~ learn()" in str(learn_structure(rows))
+
+
+def test_codes_are_labels_if_the_call_says_so_or_they_are_the_class():
+    digits = np.arange(300) % 10
+    rows = pd.DataFrame({"digit": digits, "size": np.array(["1", "2", "3+"])[digits % 3]})
+    model = learn_structure(rows, method="naive-bayes", target="digit", labels="size")
+    assert model.fit(rows, pseudocount=0).query("digit", {"size": "3+"})["digit"][5] == pytest.approx(1 / 3)
 
 
 def test_all_kinds_of_data_give_the_same_model(tmp_path):

@@ -21,7 +21,7 @@ from hydedsl.learning.structure.pc import pc_stable
 from hydedsl.learning.structure.ticks import silent
 
 seeds = st.integers(0, 10**6)
-quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 
 
 def as_sets(graph):

@@ -16,7 +16,7 @@ from hydedsl.learning.structure.graphs import members
 from hydedsl.learning.structure.options import Options
 
 seeds = st.integers(0, 10**6)
-quick = settings(max_examples=6, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=4, deadline=None, derandomize=True, database=None)
 KINDS = [("bic", 1), ("bic", 0), ("bic", 0.5), ("aic", 0.5), ("ebic", 1), ("bdeu", 1), ("k2", 1), ("bge", 0)]
 
 

@@ -27,7 +27,7 @@ MOST_COLUMNS = 2000
 MOST_LABELS = 1000
 
 _FEWEST_IDS = 20
-_NAME_OF_AN_ID = re.compile(r"(?i:(.*[\W_])?(id|uid|key|index|row|nr))|.*[a-z]I[Dd]|(?i:id[\W_].*)")
+_NAME_OF_AN_ID = re.compile(r"(?i:index|row|key|nr|(.*[\W_])?u?id|id[\W_].*)|.*[a-z]I[Dd]")
 _NOT_IN_A_NAME = re.compile("[`\n\r\0]|^$")
 _LEAVE_OUT = "or leave the column out with `ignore`"
 
@@ -108,15 +108,16 @@ def _of_arrays(arrays: Mapping[Any, Any], source: str) -> Table:
     return table_of(frame, source)
 
 
-def variables_of(columns: Sequence[Column], wanted: Collection[str]) -> Variables:
-    """The call names the `wanted` columns, so they stay if they can."""
+def variables_of(columns: Sequence[Column], wanted: Collection[str], labelled: Collection[str]) -> Variables:
+    """The call names the `wanted` columns, so they stay if they can. The `labelled` hold labels, whatever they are."""
     if len(columns) > MOST_COLUMNS:
         message = f"the data has {len(columns):,} columns, and the limit is {MOST_COLUMNS:,}"
         raise DataError(message, hint="choose some with `columns`")
     kept: dict[str, Coded | np.ndarray] = {}
     declared, left_out, numeric = {}, {}, []
     for column in columns:
-        values = _values(column)
+        is_declared = column.name in labelled and column.categories is None
+        values = labels_in(column) if is_declared else _values(column)
         if reason := _obstacle(values) or (column.name not in wanted and _doubt(column, values)):
             if column.name in wanted:
                 raise DataError(f"`{column.name}` cannot be a node: {reason}", str(column))
@@ -129,7 +130,7 @@ def variables_of(columns: Sequence[Column], wanted: Collection[str]) -> Variable
             numeric.append((column, values))
             kept[column.name] = values
             continue
-        if is_constant or column.categories is not None:
+        if is_constant or is_declared or column.categories is not None:
             declared[column.name] = tuple(map(as_label, values.labels.tolist()))
         kept[column.name] = Coded(values.labels, values.codes.astype(np.int16))
     if not kept:
@@ -143,6 +144,12 @@ def variables_of(columns: Sequence[Column], wanted: Collection[str]) -> Variable
     return Variables(names, cases, [numbers[name] for name in kept], declared, left_out)
 
 
+def holds_codes(column: Column) -> bool:
+    """Whether it has whole numbers, and too many to be taken for labels unasked."""
+    values = _values(column)
+    return not isinstance(values, Coded) and np.array_equal(values, np.rint(values), equal_nan=True)
+
+
 def _values(column: Column) -> Coded | np.ndarray:
     try:
         return labels_or_numbers(column)
@@ -154,7 +161,9 @@ def _values(column: Column) -> Coded | np.ndarray:
             return coded
         [mistake] = error.diagnostics
         hint = (mistake.hint or "").partition(";")[0]
-        raise DataError(mistake.message, mistake.place, f"{hint}; pass labels as a Categorical, {_LEAVE_OUT}") from None
+        raise DataError(
+            mistake.message, mistake.place, f"{hint}; name a column of labels in `labels`, {_LEAVE_OUT}"
+        ) from None
 
 
 def _is_mostly_unique(count: int, coded: Coded) -> bool:
@@ -177,11 +186,12 @@ def _doubt(column: Column, values: Coded | np.ndarray) -> str | None:
             return "it holds dates"
         is_unique = _is_mostly_unique(count, values) or count == rows > MOST_WHOLE_LABELS
         return f"it has {count:,} labels in {rows:,} rows" if is_unique else None
-    is_named = _NAME_OF_AN_ID.fullmatch(column.name)
+    if not np.array_equal(values, np.rint(values), equal_nan=True):
+        return None
+    if _NAME_OF_AN_ID.fullmatch(column.name):
+        return "it holds ids"
     is_run = values.min() in (0, 1) and values.max() - values.min() == len(values) - 1 >= _FEWEST_IDS
-    if (is_named or is_run) and (values == np.rint(values)).all() and len(pd.unique(values)) == len(values):
-        return "it numbers the rows"
-    return None
+    return "it numbers the rows" if is_run and len(pd.unique(values)) == len(values) else None
 
 
 def _require_spellings(column: Column, values: Coded | np.ndarray) -> None:

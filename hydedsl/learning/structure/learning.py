@@ -11,7 +11,7 @@ from hydedsl.inference.many.batch import check_executor
 from hydedsl.inference.options import check_count, generator
 from hydedsl.language import syntax as s
 from hydedsl.learning.structure.bootstrap import votes_of
-from hydedsl.learning.structure.columns import Variables, columns_in, variables_of
+from hydedsl.learning.structure.columns import Variables, columns_in, holds_codes, variables_of
 from hydedsl.learning.structure.constraints import Constraints, column_names, ends_of
 from hydedsl.learning.structure.graphs import Graph, arcs_of, members
 from hydedsl.learning.structure.moments import MOST_TERMS
@@ -31,6 +31,7 @@ class Knowledge:
 
     columns: Any
     ignore: Any
+    labels: Any
     target: Any
     require: Any
     forbid: Any
@@ -69,8 +70,11 @@ def _posed(data: Any, knowledge: Knowledge, options: Options) -> tuple[Variables
         check_count("max_parents", knowledge.max_parents, 0)
     columns = columns_in(data)
     known = dict.fromkeys(column.name for column in columns)
-    chosen = set() if knowledge.columns is None else set(column_names(knowledge.columns, known, "columns"))
-    ignored = set() if knowledge.ignore is None else set(column_names(knowledge.ignore, known, "ignore"))
+
+    def named(option: str) -> set[str]:
+        return set() if (given := getattr(knowledge, option)) is None else set(column_names(given, known, option))
+
+    chosen, ignored, labelled = map(named, ("columns", "ignore", "labels"))
     names = (set(known) if knowledge.columns is None else chosen) - ignored
     targets = _targets(knowledge.target, options.method, list(known))
     require, forbid = (ends_of(getattr(knowledge, option), known, option) for option in ("require", "forbid"))
@@ -81,7 +85,10 @@ def _posed(data: Any, knowledge: Knowledge, options: Options) -> tuple[Variables
         raise InferenceError(f"`{lacking[0]}` is left out, but it is the target or has a required arc")
     if not names:
         raise InferenceError("`columns` and `ignore` leave no column to learn from")
-    variables = variables_of([column for column in columns if column.name in names], chosen | needed)
+    columns = [column for column in columns if column.name in names]
+    if options.method in CLASSIFIERS:
+        labelled |= {column.name for column in columns if column.name in targets and holds_codes(column)}
+    variables = variables_of(columns, chosen | needed | labelled, labelled)
     _refuse_unfit(variables, options, targets)
     rules = constraints.rules(variables)
     _refuse_large_families(variables, rules.required)
@@ -107,7 +114,7 @@ def _refuse_unfit(variables: Variables, options: Options, targets: list[str]) ->
             message = f"{SCORES[options.score]} scores only columns of {others}, and `{name}` holds {kind}"
             raise DataError(message, hint="the score `bic` takes any mixture")
         if name in targets and options.method in CLASSIFIERS and not size:
-            raise DataError(f"the class `{name}` holds numbers", hint="if they are labels, pass a Categorical")
+            raise DataError(f"the class `{name}` holds numbers", hint="if they are labels, name it in `labels`")
     if cases.numeric and (terms := cases.term_counts.sum()) > MOST_TERMS:
         message = f"the columns have {terms:,} numbers and labels to regress on, and the limit is {MOST_TERMS:,}"
         raise DataError(message, hint="leave out those with most labels")
