@@ -46,7 +46,7 @@ def _ladder(nodes: int) -> str:
 def on_a_network(nodes: int, rng: np.random.Generator, folder: Path) -> dict[str, Job]:
     text, last = _ladder(nodes), f"x{nodes - 1}"
     net, seen = hydedsl.parse(text), {f"x{at}": "a" for at in range(3, nodes - 1, 7)}
-    choice = hydedsl.parse(f'{text}\ndecision act in {{a, b}} | x2\nutility gain = act == {last}')
+    choice = hydedsl.parse(f"{text}\ndecision act in {{a, b}} | x2\nutility gain = act == {last}")
     net.save(folder / "net.xdsl")
     return {
         "parse": lambda: hydedsl.parse(text),
@@ -75,7 +75,9 @@ def on_rows(count: int, rng: np.random.Generator, folder: Path) -> dict[str, Job
     age = rng.normal(50, 10, count)
     smokes = age + rng.logistic(0, 10, count) > 60
     pressure = rng.normal(100 + 0.5 * age + 8 * smokes, 10)
-    cases = pd.DataFrame({"age": age, "smokes": smokes, "pressure": pressure, "stroke": rng.logistic(pressure, 9) > 140})
+    cases = pd.DataFrame(
+        {"age": age, "smokes": smokes, "pressure": pressure, "stroke": rng.logistic(pressure, 9) > 140}
+    )
     holed, sketch = cases.mask(rng.random(cases.shape) < 0.05), hydedsl.from_formula(_SKETCH)
     fitted = sketch.fit(cases)
     return {

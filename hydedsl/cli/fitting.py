@@ -1,11 +1,18 @@
 """The commands that rewrite a model from data."""
 
 import argparse
-import json
-import sys
 from pathlib import Path
 
-from hydedsl.cli.options import Commands, add_progress, add_pseudocount, add_seed, at_least, guard_output, model_command
+from hydedsl.cli.options import (
+    Commands,
+    add_progress,
+    add_pseudocount,
+    add_seed,
+    at_least,
+    give_model,
+    guard_output,
+    model_command,
+)
 from hydedsl.model import load
 
 
@@ -25,25 +32,11 @@ def add_commands(commands: Commands) -> None:
 
 def _prune(call: argparse.Namespace) -> None:
     guard_output(call)
-    fewer = load(call.model).prune(call.data, call.dimension, seed=call.seed)
-    if call.out:
-        fewer.save(call.out)
-    if call.json:
-        print(json.dumps({"source": str(fewer)}, indent=2))
-    elif not call.out:
-        sys.stdout.buffer.write(str(fewer).encode())
+    give_model(call, load(call.model).prune(call.data, call.dimension, seed=call.seed))
 
 
 def _fit(call: argparse.Namespace) -> None:
     guard_output(call)
     names = ("pseudocount", "restarts", "digits", "seed", "progress")
     fitted = load(call.model).fit(call.data, **{name: getattr(call, name) for name in names})
-    assert fitted.fit_summary
-    if call.out:
-        fitted.save(call.out)
-    if call.json:
-        print(json.dumps({**fitted.fit_summary.to_dict(), "source": str(fitted)}, indent=2))
-    elif call.out:
-        print(fitted.fit_summary)
-    else:
-        sys.stdout.buffer.write(str(fitted).encode())
+    give_model(call, fitted, fitted.fit_summary)

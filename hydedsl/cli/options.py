@@ -1,12 +1,15 @@
 """The arguments that several commands share."""
 
 import argparse
+import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from hydedsl.errors import HydeError
 from hydedsl.files import require_writable
+from hydedsl.model import Model
 
 INTERRUPTED = 130
 MOST_ROWS = 500
@@ -84,3 +87,15 @@ def guard_output(call: argparse.Namespace) -> None:
         if call.out.exists() and any(Path(source).exists() and call.out.samefile(source) for source in sources):
             raise HydeError("`--out` would overwrite a file that this command reads", str(call.out))
         require_writable(call.out.resolve())
+
+
+def give_model(call: argparse.Namespace, model: Model, summary: Any = None) -> None:
+    """Prints its source; or with `--out` saves that, and prints the summary."""
+    if call.out:
+        model.save(call.out)
+    if call.json:
+        print(json.dumps({**(summary.to_dict() if summary else {}), "source": str(model)}, indent=2))
+    elif not call.out:
+        sys.stdout.buffer.write(str(model).encode())
+    elif summary:
+        print(summary)

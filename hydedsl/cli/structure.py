@@ -1,11 +1,9 @@
 """The command that learns a network's arcs from a table."""
 
 import argparse
-import json
-import sys
 from pathlib import Path
 
-from hydedsl.cli.options import Commands, add_progress, add_seed, at_least, command, guard_output
+from hydedsl.cli.options import Commands, add_progress, add_seed, at_least, command, give_model, guard_output
 from hydedsl.discovery import learn_structure
 from hydedsl.errors import HydeError
 
@@ -45,12 +43,4 @@ def _learn(call: argparse.Namespace) -> None:
         raise HydeError("a model without numbers is saved as .hyde", str(call.out), "`hyde fit` writes other formats")
     options = {name: value for name in (*_OPTIONS, *_TUNING) if (value := getattr(call, name)) is not None}
     model = learn_structure(call.data, **options)
-    assert model.structure_summary
-    if call.out:
-        model.save(call.out)
-    if call.json:
-        print(json.dumps({**model.structure_summary.to_dict(), "source": str(model)}, indent=2))
-    elif call.out:
-        print(model.structure_summary)
-    else:
-        sys.stdout.buffer.write(str(model).encode())
+    give_model(call, model, model.structure_summary)
