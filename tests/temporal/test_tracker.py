@@ -155,6 +155,7 @@ def test_series_that_began_apart_come_to_be_followed_together(source, has_poster
         np.random.default_rng(0),
     )
     rows = pd.DataFrame([(p, t, rng.integers(2)) for t in range(6) for p in [5, 2, 7, 1][: t + 1]], columns=[*"pty"])
+    rows["y"] = rows["y"].mask((rows["p"] == 1) & (rows["t"] > 3))
     fit = posterior_with(model, rows, w=[0.6, 0.9]) if has_posterior else None
     tracker, whole = model.tracker(posterior=fit), model.filter(rows, posterior=fit)
     name = "z" if "z" in whole else "x"

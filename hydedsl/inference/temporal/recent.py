@@ -151,4 +151,5 @@ class Recent:
                 values[name] = np.array(plan.known.values[name][at_step(axis, kept)])
             elif name in plan.settled:
                 values[name] = np.array(plan.known.values[name])
-        return replace(self, values=values, labels=labels[kept], count=self.count + 1, settled=plan.settled)
+        settled = frozenset(name for name in plan.settled if time_axis(network, network.nodes[name]) is None)
+        return replace(self, values=values, labels=labels[kept], count=self.count + 1, settled=settled)
