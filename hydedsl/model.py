@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 from hydedsl import formats, language
 from hydedsl.errors import DataError, InferenceError, ModelError, did_you_mean
 from hydedsl.files import write_whole
-from hydedsl.inference.options import check_amount, node_names
+from hydedsl.inference.options import Options, check_amount, node_names
 from hydedsl.network import separation
 from hydedsl.network.learnable import learned_nodes, not_yet_learned
 from hydedsl.network.network import Network, Node
@@ -405,14 +405,14 @@ class Model:
         pseudocount: float = 1,
     ) -> xr.DataTree:
         """The posterior, as ArviZ's DataTree. `keep` names the nodes to store; `init` gives starting values."""
-        from hydedsl.inference import calls
+        from hydedsl.inference import posterior
 
-        options = calls.Options(draws, tune, chains, cores, method, target_accept, progress)
+        options = Options(draws, tune, chains, cores, method, target_accept, progress)
         if self._learns:
             from hydedsl.learning.bayesian import sample
 
             return sample(self._program, self.network, data, pseudocount, options, keep, init, seed)
-        return calls.sample(self.network, data, options, keep, init, seed, str(self))
+        return posterior.sample(self.network, data, options, keep, init, seed, str(self))
 
     def sample_many(
         self, datasets: Iterable[Data] | Mapping[Any, Data], *, executor: Executor | None = None, **options: Any

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.random import Generator
 
 from hydedsl.errors import InferenceError
-from hydedsl.evaluate.draws import draw, select, typical
 from hydedsl.evaluate.faults import invalid_cells, parameter_faults
 from hydedsl.evaluate.laws import Branch, Distribution
 from hydedsl.evaluate.pieces import Site
@@ -56,7 +55,7 @@ class AtRandom:
                 raise InferenceError(message, site.piece.law.span, "give its parents priors that keep it valid")
             if lost := np.count_nonzero(taken & ~usable & (usable.any(axis=0) | (not self.undefined))):
                 self.lost[node.name] += int(lost)
-        return _picked(draw, site, distribution, usable, self.rng)
+        return _picked(site, distribution, usable, self.rng, at_random=True)
 
     def _is_excused(self, judged: np.ndarray) -> np.ndarray:
         out_of_range = np.isinf(judged) | (judged == 0) if judged.shape[0] > 1 else np.isinf(judged)
@@ -76,8 +75,8 @@ class ForStart:
 
     def __call__(self, site: Site, distribution: Distribution, taken: np.ndarray) -> np.ndarray:
         family = distribution.family
-        pick = draw if (self.at_random and family.proper) or (self.scattered and family.discrete) else typical
-        return _picked(pick, site, distribution, _usable(site, distribution) & taken, self.rng)
+        at_random = (self.at_random and family.proper) or (self.scattered and family.discrete)
+        return _picked(site, distribution, _usable(site, distribution) & taken, self.rng, at_random)
 
 
 @dataclass
@@ -89,14 +88,16 @@ class Nearby:
     def __call__(self, site: Site, distribution: Distribution, taken: np.ndarray) -> np.ndarray:
         family, usable = distribution.family, _usable(site, distribution) & taken
         if family.discrete or family.rank == 2:
-            return _picked(draw, site, distribution, usable, self.rng)
-        values = _picked(typical, site, distribution, usable, self.rng)
+            return _picked(site, distribution, usable, self.rng, at_random=True)
+        values = _picked(site, distribution, usable, self.rng, at_random=False)
         values = values + self.rng.uniform(0.05, 0.2, values.shape) * np.where(values, abs(values), 1)
         return values / values.sum(-1, keepdims=True) if family.shape is Shape.SIMPLEX else values
 
 
-def _picked(pick: Callable, site: Site, distribution: Distribution, mask: np.ndarray, rng: Generator) -> np.ndarray:
-    values = np.full((*site.shape, *site.cells.event), np.nan)
+def _picked(site: Site, distribution: Distribution, mask: np.ndarray, rng: Generator, at_random: bool) -> np.ndarray:
+    from hydedsl.evaluate.draws import draw, select, typical  # It imports PyMC.
+
+    pick, values = draw if at_random else typical, np.full((*site.shape, *site.cells.event), np.nan)
     if count := int(np.count_nonzero(mask)):
         values[mask] = pick(select(distribution, site.shape, mask), (count,), site.cells.event, rng)
     return values

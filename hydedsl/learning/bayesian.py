@@ -11,6 +11,7 @@ from hydedsl import language
 from hydedsl.data import Data
 from hydedsl.errors import HydeError, InferenceError
 from hydedsl.inference.options import Options, generator
+from hydedsl.inference.posterior import sample as sample_posterior
 from hydedsl.inference.widening import with_cases
 from hydedsl.language import syntax as s
 from hydedsl.learning.fitting import RESTARTS, estimated
@@ -70,12 +71,10 @@ def sample(
     init: Any,
     seed: Any,
 ) -> xr.DataTree:
-    from hydedsl.inference import calls
-
     rng = generator(seed)
     full = with_priors(program, network, data, pseudocount, rng if init is None else None)
     starts, source = full.starts if init is None else init, language.format_program(program)
-    tree = calls.sample(full.network, full.data, options, keep, starts, rng, source)
+    tree = sample_posterior(full.network, full.data, options, keep, starts, rng, source)
     tree.attrs[PRIORS] = full.changes
     return tree
 

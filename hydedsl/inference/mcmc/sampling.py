@@ -16,6 +16,7 @@ from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.options import Options
 from hydedsl.lowering.lower import lower
+from hydedsl.native.tracing import untraced
 from hydedsl.plan import Plan
 from hydedsl.plan.forms import check_forms
 from hydedsl.plan.passes import Passes, run_passes
@@ -49,6 +50,7 @@ def describe_method(passes: Passes) -> str:
     return f"{', in turn with '.join(filter(None, parts))}; the log density is {code}"
 
 
+@untraced
 def sample(
     plan: Plan,
     options: Options,
