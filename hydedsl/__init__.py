@@ -2,6 +2,7 @@
 
 from hydedsl.discovery import from_formula, learn_structure
 from hydedsl.errors import ConvergenceWarning, DataError, HydeError, InferenceError, ModelError
+from hydedsl.memory import spare_addresses as _spare_addresses
 from hydedsl.model import Model, compile_and_sample, load, parse, with_labels
 
 __all__ = [
@@ -18,3 +19,5 @@ __all__ = [
     "parse",
     "with_labels",
 ]
+
+_spare_addresses()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hydedsl.errors import ModelError
 from hydedsl.language.formula import program_of_formula
+from hydedsl.memory import within_memory
 from hydedsl.model import Model, Names
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def from_formula(formula: str) -> Model:
     return Model(program_of_formula(formula))
 
 
+@within_memory
 def learn_structure(
     data: Data,
     *,

@@ -1,18 +1,23 @@
 """Reads within a limit, a file's text, and writes that are whole or not at all."""
 
+import gzip
 import io
 import math
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from hydedsl.errors import HydeError, did_you_mean
+from hydedsl.memory import require_memory
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _CHUNK_BYTES = 2**24
+_GZIP_MARK = b"\x1f\x8b"
+_COPIES = 3  # Of a file's content that are held at once: its bytes, its text, and what is made of that.
 _LONGEST_PLACE = 200  # What was taken for a path may be a whole table's text.
 
 
@@ -28,17 +33,22 @@ class Reader:
     takes_pipes: bool = True
 
     def read(self, path: Path) -> bytes:
+        """The content says whether it is gzipped, since browsers unpack downloads without renaming them."""
         try:
-            return self._read(path.expanduser())
+            content = self._read(path.expanduser())
+            is_packed = content.startswith(_GZIP_MARK)
+            return self._drain(gzip.GzipFile(fileobj=io.BytesIO(content)), path) if is_packed else content
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise self.error("this gzip file is damaged or cut short", str(path)) from None
         except (OSError, ValueError, RuntimeError) as failure:
             cause = getattr(failure, "strerror", None) or str(failure)
             raise self.error(f"this cannot be read: {cause.lower()}", str(path)[:_LONGEST_PLACE]) from None
 
-    def drain(self, stream: io.BufferedIOBase, path: Path) -> bytes:
+    def _drain(self, stream: io.BufferedIOBase, path: Path) -> bytes:
         """For what has no size to ask for, such as a pipe or a file that is being unzipped."""
         content = io.BytesIO()
         while chunk := stream.read(_CHUNK_BYTES):
-            self._require_room(content.tell() + len(chunk), path)
+            self.require_room(content.tell() + len(chunk), path, held=content.tell())
             content.write(chunk)
         return content.getvalue()
 
@@ -50,16 +60,17 @@ class Reader:
             raise self.error("there is no such file", str(path), did_you_mean(path.name, others)) from None
         if path.is_dir() or not (self.takes_pipes or path.is_file()):
             raise self.error("this cannot be read, because it is not a file", str(path), self.if_not_a_file)
-        self._require_room(status.st_size, path)
+        self.require_room(status.st_size, path)
         with path.open("rb") as file:
-            return self.drain(file, path)
+            return self._drain(file, path)
 
-    def _require_room(self, size: int, path: Path) -> None:
+    def require_room(self, size: int, path: Path, held: int = 0) -> None:
         if size > self.most_bytes:
             limit = (
                 f"{self.most_bytes / 2**30:g} GiB" if self.most_bytes >= 2**30 else f"{self.most_bytes / 2**20:g} MB"
             )
             raise self.error(f"this is larger than the limit of {limit}", str(path), self.if_too_large)
+        require_memory(_COPIES * size - held, self.error, "reading this", str(path), self.if_too_large)
 
 
 def text_of(content: bytes) -> str | None:

@@ -16,6 +16,7 @@ from hydedsl import formats, language
 from hydedsl.errors import DataError, InferenceError, ModelError, did_you_mean
 from hydedsl.files import write_whole
 from hydedsl.inference.options import Options, check_amount, node_names
+from hydedsl.memory import methods_within_memory, within_memory
 from hydedsl.network import separation
 from hydedsl.network.learnable import learned_nodes, not_yet_learned
 from hydedsl.network.network import Network, Node
@@ -72,6 +73,7 @@ def _needs_numbers[F: Callable](method: F) -> F:
     return cast(F, call)
 
 
+@methods_within_memory
 @dataclass(frozen=True, repr=False)
 class Model:
     """A checked Bayesian network. Make one with `load` or `parse`; it never changes."""
@@ -456,6 +458,7 @@ def _text(text: Any) -> str:
     return text
 
 
+@within_memory
 def parse(text: str) -> Model:
     return Model(language.parse_program(_text(text)))
 
@@ -466,6 +469,7 @@ def _path(path: Any) -> str | os.PathLike:
     return path
 
 
+@within_memory
 def load(path: str | os.PathLike) -> Model:
     """Reads a .hyde file; or BIF, XMLBIF, XDSL, NET or UAI, gzipped or not."""
     return Model(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from hydedsl.cli import decisions, fitting, models, queries, sampling, structure, temporal
 from hydedsl.cli.options import INTERRUPTED
 from hydedsl.errors import HydeError
+from hydedsl.memory import within_memory
 
 
 def run() -> int:
@@ -24,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     call = _parser().parse_args(arguments)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
-        status = call.action(call)
+        status = within_memory(call.action)(call)
         sys.stdout.flush()
     except HydeError as mistake:
         print(mistake, file=sys.stderr)

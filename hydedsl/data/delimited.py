@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from hydedsl.data.layout import HEAD_ROWS, count_names, count_numbers, extent, find_header, lay_out
-from hydedsl.data.table import WORTH_PACKING, Table, printable, repeats_words
+from hydedsl.data.table import WORTH_PACKING, Table, printable, repeats_words, require_room
 from hydedsl.errors import DataError
 
 # Where several fit equally well the first wins: a comma or a space is the likeliest to be part of a cell.
@@ -110,10 +110,11 @@ def _read_body(content: bytes, shape: _Shape, source: str) -> pd.DataFrame:
 
     named = len(shape.header)
     width = max(len(shape.body[0]), 1) if shape.body and shape.fits(shape.body[0]) else named
+    require_room(lines := content.count(b"\n") - 2, width, source)
     columns = [str(position) for position in range(width)]
     odd: dict[int, str] = {}
     types = dict.fromkeys(columns, pa.large_string())
-    if named > 1 and content.count(b"\n") >= WORTH_PACKING:
+    if named > 1 and lines >= WORTH_PACKING:
         heads = zip(columns[:named], zip(*shape.body, strict=False), strict=False)
         types |= {name: pa.dictionary(pa.int32(), pa.string()) for name, head in heads if repeats_words(head)}
 

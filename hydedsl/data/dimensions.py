@@ -13,10 +13,12 @@ from hydedsl.data.order import dimensions_used, ordered_uses
 from hydedsl.data.steps import Grid, first_off_grid, grid_of
 from hydedsl.data.table import first_true
 from hydedsl.errors import DataError, Span
+from hydedsl.memory import require_memory
 from hydedsl.network.frame import Frame, Series
 from hydedsl.network.network import Dimension, Network
 from hydedsl.network.rewriting import CASES
 
+_BYTES_A_CELL = 16
 _COUNTING = (By.COUNT, By.ORDER)
 _SERIAL_DATES = range(20_000, 60_000)  # How spreadsheets number the days from 1954 to 2064.
 
@@ -125,11 +127,12 @@ def refuse_unordered(needs: Needs, labels: Mapping[str, np.ndarray]) -> None:
 def refuse_too_many_cells(network: Network, labels: Mapping[str, np.ndarray]) -> None:
     for node in network.nodes.values():
         shape = [len(labels[axis]) for axis in node.axes]
-        if math.prod(shape) > limits.CELLS:
+        if (cells := math.prod(shape)) > limits.CELLS:
             size = " by ".join(f"{length:,}" for length in shape)
             message = f"{signature(node)} would have {size} cells, and the most allowed is {limits.CELLS:,}"
             hint = "if few of the combinations occur, give each row a cell and make its labels inputs: `input site[i]`"
             raise DataError(message, node.span, hint)
+        require_memory(_BYTES_A_CELL * cells, DataError, f"the {cells:,} cells of `{node.name}`", node.span)
 
 
 def _place_of(label: np.ndarray, keys: list[Key]) -> str | None:

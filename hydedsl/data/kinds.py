@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from hydedsl.data.labels import BLANK, Coded, labels_among, labels_in, plain_words
+from hydedsl.data.labels import BLANK, Coded, labels_among, labels_in, plain_words, tidy
 from hydedsl.data.numbers import TRUTHS, numbers_in, parse_numbers
 from hydedsl.data.table import Column, first_true, name_of
 from hydedsl.errors import DataError, listing
@@ -50,21 +50,23 @@ def _one_spelling_each(column: Column, coded: Coded) -> Coded:
     """`Male`, `male` and `MALE` are one label, in its most usual spelling. `Aa` and `aa` may well be two."""
     alike = defaultdict(list)
     for code, label in enumerate(coded.labels.tolist()):
-        alike[label.casefold() if isinstance(label, str) else label].append(code)
+        alike[tidy(label).casefold() if isinstance(label, str) else label].append(code)
     if len(alike) == len(coded.labels):
         return coded
     counts = np.bincount(coded.codes[coded.codes != BLANK], minlength=len(coded.labels))
     usual = np.arange(len(coded.labels))
     for word, codes in alike.items():
+        if len(codes) == 1:
+            continue
         spellings = coded.labels[codes].tolist()
-        is_plain = set(spellings) <= {word, word.upper(), word.capitalize(), word.title()}
-        if len(codes) > 1 and not (is_plain and (len(word) >= _SHORTEST_CASELESS or word in TRUTHS)):
+        cased = {tidy(str(each)) for each in spellings}
+        is_plain = cased <= {word, word.upper(), word.capitalize(), word.title()}
+        if len(cased) > 1 and not (is_plain and (len(word) >= _SHORTEST_CASELESS or word in TRUTHS)):
             message = f"{listing(f'`{each}`' for each in spellings)} differ only in letter case"
             hint = "spell them alike; or if they are different labels, list them after `in`, or pass a Categorical"
             raise DataError(message, column.place(first_true(coded.codes == min(codes, key=counts.item))), hint)
         usual[codes] = max(codes, key=counts.item)
-    kept, positions = np.unique(usual, return_inverse=True)
-    return Coded(coded.labels[kept], coded.onto(positions))
+    return coded.merged(usual)
 
 
 def holds_truths(column: Column, coded: Coded) -> bool:

@@ -21,7 +21,10 @@ BLANK = -1
 _EXACT_IN_FLOAT = 2.0**53
 _MOST_SUGGESTED = 1000
 _HEAD, _MOST_WORDS = 50, 1000
-_WORD = re.compile(r"(?!.*[0-9]{4})[A-Za-z]([ -~]*[!-~])?")
+_WORD = re.compile(r"(?!.*(?:[0-9]{4}|  |[.,;]$))[A-Za-z]([ -~]*[!-~])?")
+_UNTIDY = r"[.,;]$|  |[^ -~]"
+_USUAL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys(map(ord, "\u200b\u2060\xad"))
+_STRAY_STOP = re.compile(r"(?:(?<=[^\W\d]{3})|(?<=^[Nn][Oo])) ?[.,;。]$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,29 @@ class Coded:
     def onto(self, positions: np.ndarray) -> np.ndarray:
         """Each cell's code, given a new position for each label."""
         return np.append(positions, BLANK).take(self.codes)
+
+    def merged(self, usual: np.ndarray) -> "Coded":
+        """Given for each label the one that stands for it."""
+        kept, positions = np.unique(usual, return_inverse=True)
+        return self if len(kept) == len(usual) else Coded(self.labels[kept], self.onto(positions))
+
+
+def tidy(text: str) -> str:
+    """Without slips of typing: full-width letters, doubled or invisible spaces, a stop after a word."""
+    return _STRAY_STOP.sub("", " ".join(text.translate(_USUAL_WIDTH).split()))
+
+
+def _without_slips(coded: Coded) -> Coded:
+    """`negative.` is `negative`, if the column has that too."""
+    if coded.labels.dtype != object:
+        return coded
+    untidy = np.flatnonzero(pd.Series(coded.labels).astype("str").str.contains(_UNTIDY))
+    if not len(untidy):
+        return coded
+    meant = codes_in(np.array([tidy(str(label)) for label in coded.labels[untidy]], object), coded.labels)
+    usual = np.arange(len(coded.labels))
+    usual[untidy[meant >= 0]] = meant[meant >= 0]
+    return coded.merged(usual)
 
 
 def labels_in(column: Column, *, is_time: bool = False) -> Coded:
@@ -54,7 +80,7 @@ def labels_in(column: Column, *, is_time: bool = False) -> Coded:
     distinct = _distinct(_interpreted(column, text[given], is_time))
     positions = np.full(len(text), BLANK)
     positions[given] = distinct.codes
-    return Coded(distinct.labels, spellings.onto(positions))
+    return _without_slips(Coded(distinct.labels, spellings.onto(positions)))
 
 
 def plain_words(cells: pd.Series) -> Coded | None:
@@ -200,7 +226,7 @@ def _match_truths(found: np.ndarray, known: np.ndarray) -> np.ndarray:
 def _match_text(column: Column, known: np.ndarray) -> tuple[Coded, np.ndarray, np.ndarray]:
     """A column's spellings, the code of each among labels that include text, and which are unknown."""
     spellings = _spellings(column.cells)
-    texts = [plain_text(label).casefold() for label in label_texts(known)]
+    texts = [tidy(plain_text(label)).casefold() for label in label_texts(known)]
     shared = Counter(texts)
     loosely = {text: code for code, text in enumerate(texts) if shared[text] == 1}
     if set(texts) == {"yes", "no"}:
@@ -208,7 +234,7 @@ def _match_text(column: Column, known: np.ndarray) -> tuple[Coded, np.ndarray, n
     exactly = {label: code for code, label in enumerate(known.tolist())}
 
     def code_of(spelling: str, plain: str) -> int:
-        return exactly.get(spelling, exactly.get(as_label(plain), loosely.get(plain.casefold(), BLANK)))
+        return exactly.get(spelling, exactly.get(as_label(plain), loosely.get(tidy(plain).casefold(), BLANK)))
 
     plain = _plain(spellings.labels)
     positions = np.array(list(map(code_of, spellings.labels, plain)), dtype=np.int64)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hydedsl import limits
 from hydedsl.errors import DataError
+from hydedsl.memory import require_memory
 from hydedsl.network.labels import as_label, label_text
 
 type Cells = np.ndarray | pd.Series
@@ -20,6 +22,9 @@ MISSING_WORDS = ("", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "N
 WORTH_PACKING = 200_000
 """In a table with this many rows, a column that repeats a few words keeps each only once."""
 
+IF_TOO_LARGE = "load the columns that the model needs, and pass the DataFrame"
+
+_BYTES_A_ROW, _BYTES_A_CELL = 32, 8
 _NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "integer-na", "decimal", "empty")
 _SAVED_INDEX = re.compile(r"(Unnamed: 0)?")
 
@@ -100,6 +105,16 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.rows.numbers)
+
+
+def require_room(rows: int, columns: int, source: str) -> None:
+    """For a table that has yet to be read."""
+    size = f"{rows:,} rows of {columns:,} column{'s' * (columns != 1)}"
+    if columns > limits.COLUMNS:
+        raise DataError(f"there are {columns:,} columns, and the limit is {limits.COLUMNS:,}", source, IF_TOO_LARGE)
+    if rows * columns > limits.TABLE_CELLS:
+        raise DataError(f"there are {size}, and the limit is {limits.TABLE_CELLS:,} cells", source, IF_TOO_LARGE)
+    require_memory(rows * (_BYTES_A_ROW + _BYTES_A_CELL * columns), DataError, size, source, IF_TOO_LARGE)
 
 
 def first_true(mask: Any) -> int:

@@ -14,6 +14,7 @@ from hydedsl.errors import ModelError, did_you_mean, listing
 from hydedsl.formats.memory import without_remembered
 from hydedsl.formats.numbers import parse_numbers
 from hydedsl.formats.problems import Place, RowPlace, shown
+from hydedsl.memory import require_memory
 from hydedsl.network.decisions import unordered_pairs
 from hydedsl.network.distributions import PROBABILITY_SLACK
 from hydedsl.network.labels import Label, as_label
@@ -21,6 +22,8 @@ from hydedsl.network.network import Role
 from hydedsl.network.tables import Table, decision_table, network_of
 
 _MOST_PARENTS = 31
+_MOST_STATES = 1_000_000
+_BYTES_A_CELL = 16
 # A row this near to 1 is left alone, so that a network that is saved and loaded keeps every digit.
 _ROUNDING = 1e-12
 
@@ -105,6 +108,11 @@ def distributions(
     return rows
 
 
+def require_few_states(count: int, name: str, place: Place) -> None:
+    if count > _MOST_STATES:
+        raise ModelError(f"{shown(name)} has more than the limit of {_MOST_STATES:,} states", place)
+
+
 class Assembly:
     """Takes each node's declaration, and later its family, which the reader then fills unless it is a decision's.
 
@@ -137,6 +145,7 @@ class Assembly:
             raise ModelError("this node has no name", place)
         if name in self._variables or true_name in self._true_names:
             raise ModelError(f"the node {shown(true_name)} is declared twice", place)
+        require_few_states(len(states), name, place)
         if not states and role is not Role.UTILITY:
             raise ModelError(f"{shown(name)} has no states", place)
         for spellings in (states, texts):
@@ -175,6 +184,7 @@ class Assembly:
             raise ModelError(message, place)
         if len(given) > _MOST_PARENTS:
             raise ModelError(f"{shown(name)} has more than the limit of {_MOST_PARENTS} parents", place)
+        require_memory(_BYTES_A_CELL * prod(shape), ModelError, f"the full table of {shown(name)}", place)
         family = self._families[name] = Family(child, given, shape, place)
         return family
 

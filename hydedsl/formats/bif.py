@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from hydedsl.errors import ModelError, Span
-from hydedsl.formats.assembly import Assembly, Family
+from hydedsl.formats.assembly import Assembly, Family, require_few_states
 from hydedsl.formats.numbers import parse_numbers, parse_rows, row_texts
 from hydedsl.formats.problems import RowPlace, shown, unsupported
 from hydedsl.formats.scanner import Scanner, pattern
@@ -67,6 +67,7 @@ def _declare(name: str, place: Span, scanner: Scanner, assembly: Assembly) -> No
     if kind[1] != "discrete":
         raise unsupported(f"a variable of type {shown(kind[1])}", scanner.place(kind))
     listed = scanner.take(_STATES, "the states, as in `[ 2 ] { yes, no }`")
+    require_few_states(listed[2].count(","), name, place)
     states = _items(listed[2], int(listed[1]))
     if len(states) != int(listed[1]):
         raise ModelError(

@@ -1,25 +1,15 @@
 """Between files, gzipped or not, and their text."""
 
 import gzip
-import io
-import zlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from hydedsl import files, limits
 from hydedsl.errors import ModelError
 
-_GZIP_MARK = b"\x1f\x8b"
-
 
 def read_bytes(path: Path, suffixes: Collection[str]) -> bytes:
-    """The content says whether it is gzipped, since browsers unpack downloads without renaming them."""
-    reader = files.Reader(ModelError, limits.MODEL_BYTES, [*suffixes, ".gz", ".hyde"])
-    content = reader.read(path)
-    try:
-        return reader.drain(gzip.GzipFile(fileobj=io.BytesIO(content)), path) if content[:2] == _GZIP_MARK else content
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise ModelError("this gzip file is damaged or cut short", str(path)) from None
+    return files.Reader(ModelError, limits.MODEL_BYTES, [*suffixes, ".gz", ".hyde"]).read(path)
 
 
 def text_of(content: bytes, name: str) -> str:

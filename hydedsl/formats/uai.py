@@ -3,7 +3,7 @@
 import re
 
 from hydedsl.errors import ModelError, Span
-from hydedsl.formats.assembly import Assembly
+from hydedsl.formats.assembly import Assembly, require_few_states
 from hydedsl.formats.problems import shown, unsupported
 from hydedsl.formats.scanner import Scanner, pattern
 from hydedsl.network.tables import Table
@@ -34,6 +34,7 @@ def read(content: bytes, file: str) -> list[Table]:
         size, place = whole("a number of states")
         if (room := room - 2 * size) < 0:
             raise ModelError(f"the file is too short to hold the tables of {size:,} more states", place)
+        require_few_states(size, str(node), place)
         assembly.declare(str(node), [str(state) for state in range(size)], place)
     families = []
     for _ in range(whole("the number of tables")[0]):

@@ -1,26 +1,9 @@
 """Refuses a run whose draws would not fit in memory, before it starts."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 
 from hydedsl.errors import InferenceError, listing
-
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def free_bytes() -> int:
-    process = psutil.Process()
-    used, room = process.memory_info(), [psutil.virtual_memory().available]
-    # A container, or `ulimit`, may allow less than the machine has.
-    with suppress(OSError, ValueError):
-        room.append(int(_CGROUP_LIMIT.read_text()) - used.rss)
-    with suppress(AttributeError):
-        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            room.append(limit - used.vms)
-    return min(room)
+from hydedsl.memory import free_bytes
 
 
 def fits(numbers: float) -> bool:

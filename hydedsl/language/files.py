@@ -6,11 +6,11 @@ from pathlib import Path
 
 from hydedsl.errors import ModelError
 from hydedsl.files import Reader
-from hydedsl.language.parser import parse_program
+from hydedsl.language.parser import IF_TOO_LARGE, parse_program
 from hydedsl.language.syntax import Program
 from hydedsl.limits import MODEL_BYTES
 
-_READER = Reader(ModelError, MODEL_BYTES, [".hyde"], if_too_large="large tables belong in the data, as an `input`")
+_READER = Reader(ModelError, MODEL_BYTES, [".hyde"], if_too_large=IF_TOO_LARGE)
 
 
 def read_program(path: str | os.PathLike[str]) -> Program:

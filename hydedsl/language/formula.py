@@ -25,7 +25,7 @@ class _Sign:
 
 def program_of_formula(formula: str) -> s.Program:
     """The statements keep their places in the formula, so the checker reports a cycle there."""
-    check_size(len(formula), _NAME)
+    check_size(formula, _NAME)
     source = Source(_NAME, formula.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     terms: dict[s.Name, list[s.Name]] = {}
     for node, parents in _Reader(source).terms():

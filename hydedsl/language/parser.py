@@ -13,7 +13,13 @@ from hydedsl.language import syntax as s
 from hydedsl.language.problems import each
 from hydedsl.language.syntax_errors import diagnose
 from hydedsl.language.tokens import Sentence, sentences, too_deep
-from hydedsl.limits import MODEL_BYTES, NESTING
+from hydedsl.limits import MODEL_BYTES, MODEL_SIGNS, NESTING
+from hydedsl.memory import require_memory
+
+IF_TOO_LARGE = "large tables belong in the data, as an `input`"
+
+_SIGNS = "\n,([{+-*/^@<>="
+_BYTES_A_SIGN = 200
 
 
 def build_parser(**options: Any) -> Lark:
@@ -34,16 +40,19 @@ _parser = cache(build_parser)
 
 def parse_program(text: str, name: str = "<model>") -> s.Program:
     """Raises a ModelError with the first mistake of each statement that does not parse."""
-    check_size(len(text), name)
+    check_size(text, name)
     source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     tokens = _parser().parse_interactive(source.text, start="statement").lexer_thread.lex(None)
     return s.Program(s.without_spare_blanks(each(_item, sentences(tokens, source))), name)
 
 
-def check_size(size: int, name: str) -> None:
-    if size > MODEL_BYTES:
-        message = f"this model is larger than the limit of {MODEL_BYTES // 2**20} MB"
-        raise ModelError(message, name, "large tables belong in the data, as an `input`")
+def check_size(text: str, name: str) -> None:
+    if len(text) > MODEL_BYTES:
+        raise ModelError(f"this model is larger than the limit of {MODEL_BYTES // 2**20} MB", name, IF_TOO_LARGE)
+    if (signs := sum(map(text.count, _SIGNS))) > MODEL_SIGNS:
+        message = f"this model has {signs:,} lines, commas, brackets and operators, and the limit is {MODEL_SIGNS:,}"
+        raise ModelError(message, name, IF_TOO_LARGE)
+    require_memory(_BYTES_A_SIGN * signs, ModelError, "reading this model", name, IF_TOO_LARGE)
 
 
 def _item(sentence: Sentence | s.Comment | s.Blank) -> s.Item:

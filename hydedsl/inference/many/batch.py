@@ -12,7 +12,7 @@ from typing import Any
 from hydedsl.errors import DataError, HydeError, InferenceError, listing, warn
 from hydedsl.inference.many.local import LocalWorkers
 from hydedsl.inference.many.task import Outcome, Warned, run_task
-from hydedsl.inference.memory import free_bytes
+from hydedsl.memory import free_bytes
 
 _WORKER_BYTES = 2**29
 _MOST_OUT, _MOST_BYTES_OUT = 4096, 2**30
