@@ -79,12 +79,13 @@ def policies_in(problem: Problem, table: Any) -> Policies:
 
 def _columns(problem: Problem, table: Any) -> dict[str, tuple[str, np.ndarray]]:
     """By heading, the decision and its codes. The rules for data read them, as the rows of a table."""
-    if isinstance(table, Mapping) and all(map(pd.api.types.is_scalar, table.values())):
-        table = [table]
+    if isinstance(table, Mapping | pd.Series):
+        rows = max((len(own) for _, own in table.items() if pd.api.types.is_list_like(own)), default=1)
+        table = {name: [own] * rows if pd.api.types.is_scalar(own) else own for name, own in table.items()}
     if isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table):
         table = pd.DataFrame(list(table))
     if isinstance(table, pd.DataFrame):
-        table = table.reset_index(drop=not any(table.index.names))
+        table = table.reset_index(drop=not any(table.index.names)).dropna(how="all")
     owners = {node.name: node.name for node in problem.decisions}
     owners |= {problem.name_of(cell): cell.node for cell in problem.open_cells}
     nodes = {

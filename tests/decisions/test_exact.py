@@ -57,6 +57,13 @@ def test_listed_policies_keep_their_order(tmp_path):
         assert table.reset_index()["Test"].tolist() == ["no", "yes"]
 
 
+def test_policies_may_have_a_single_choice_or_a_blank_row():
+    blank = pd.DataFrame({"Test": ["no", None, "no"], "Drill": ["yes", None, "no"]})
+    for policies in ({"Test": "no", "Drill": ["yes", "no"]}, blank):
+        assert OIL.compare_policies(policies)["expected_utility"].tolist() == pytest.approx([20, 0])
+    assert OIL.compare_policies(blank.iloc[0])["expected_utility"].tolist() == pytest.approx([20])
+
+
 def test_the_value_of_information():
     assert OIL.value_of_information("Oil", "Drill") == pytest.approx(32.5)
     assert OIL.value_of_information("Result", "Drill") == 0
