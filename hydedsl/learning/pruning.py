@@ -14,10 +14,11 @@ from hydedsl.data.sources import opened
 from hydedsl.errors import HydeError, InferenceError, did_you_mean, listing
 from hydedsl.inference.options import generator
 from hydedsl.inference.variational.bound import Bound
-from hydedsl.inference.variational.cellwise import Categorical, Dirichlet
+from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.climbing import Climb, Climber
 from hydedsl.inference.variational.fitting import arithmetic
-from hydedsl.inference.variational.statistics import STATES, VALUE, NotBlocks
+from hydedsl.inference.variational.starts import guess_from
+from hydedsl.inference.variational.statistics import NotBlocks
 from hydedsl.inference.variational.structure import structure_of
 from hydedsl.language import syntax as s
 from hydedsl.learning.fitted import comments
@@ -121,8 +122,8 @@ def _means_without(fit: _Fit, dimension: str, code: int) -> Mapping[str, np.ndar
     means = {}
     for name, belief in fit.climb.beliefs.items():
         node, is_label = fit.network.nodes[name], isinstance(belief, Categorical)
-        mean = belief.moment(STATES if is_label else VALUE)
+        mean = guess_from(belief)
         for axis, own in enumerate((node.labels, *node.axes) if is_label else node.axes):
             mean = np.delete(mean, code, axis) if _root(fit.network, own) == dimension else mean
-        means[name] = mean.clip(1e-12) if is_label or isinstance(belief, Dirichlet) else mean
+        means[name] = mean
     return means

@@ -77,6 +77,15 @@ def assert_climbs_to_a_peak(bound):
             )
 
 
+@pytest.mark.parametrize("name", ["factors_with_blanks", "state_space"])
+@np.errstate(all="ignore")
+def test_sources_are_turned_also_where_a_row_is_blank(name):
+    source, data, _ = CASES[name]
+    bound = bound_of(source, {"x": np.vstack([data["x"], np.full(3, np.nan)])})
+    assert list(rotations_of(bound))
+    assert_climbs_to_a_peak(bound)
+
+
 @pytest.mark.parametrize("name", CASES)
 @np.errstate(all="ignore")
 def test_no_update_lowers_the_bound_and_they_end_at_a_peak(name):

@@ -15,7 +15,7 @@ from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 
 import hydedsl
 from hydedsl import cli
-from hydedsl.inference.variational import bound, fitting, gaussian
+from hydedsl.inference.variational import bound, climbing, fitting, gaussian
 
 
 def fit(source, data, **options):
@@ -82,7 +82,9 @@ def test_a_ragged_panel_of_known_chains_is_exact():
         paths = 1 + (np.arange(len(y)) >= np.arange(len(y) + 1)[:, None])
         chances = [0.3, *(0.7 * 0.9 ** np.arange(len(y) - 1) * 0.1), 0.7 * 0.9 ** (len(y) - 1)]
         evidence += logsumexp(stats.norm.logpdf(y, paths).sum(axis=1), b=chances)
-    assert fit(source, data.to_dataframe().reset_index(drop=True)).attrs["elbo"] == pytest.approx(evidence)
+    tree = fit(source, data.to_dataframe().reset_index(drop=True))
+    assert tree.attrs["elbo"] == pytest.approx(evidence)
+    assert tree["mean"]["z"].sel(who=1, t=3).isnull().all()
 
 
 def test_the_bound_of_a_mixture_is_below_its_evidence():
@@ -90,6 +92,43 @@ def test_the_bound_of_a_mixture_is_below_its_evidence():
     labels = (np.arange(64)[:, None] >> np.arange(6)) % 2
     evidence = logsumexp([stats.multivariate_normal.logpdf(Y, cov=np.eye(6) + 4 * (z == z[:, None])) for z in labels])
     assert -2 < fit(source, {"y": Y}).attrs["elbo"] - (evidence - np.log(64)) < 0
+
+
+def test_coefficients_that_stand_in_for_each_other_reach_least_squares():
+    year = np.arange(2001.0, 2007)
+    source = "dim i\ninput x[i]\na ~ Flat()\nb ~ Flat()\nc ~ Flat()\ny[i] ~ Normal(a * x[i]^2 + b * x[i] + c, 1)"
+    means = fit(source, {"x": year, "y": Y})["mean"]
+    assert [float(means[name]) for name in "abc"] == pytest.approx(np.polyfit(year, Y, 2), rel=1e-3)
+
+
+def test_a_product_of_three_nodes_does_not_die(monkeypatch):
+    monkeypatch.setattr(climbing, "_MOST_STARTS", 1)
+    source = "dim i\ndim j\ndim k\na[i] ~ Normal(0, 2)\nb[j] ~ Normal(0, 2)\nc[k] ~ Normal(0, 2)\n"
+    y = np.einsum("i,j,k", Y, Y[:4], Y[3:])
+    means = fit(f"{source}y[i, j, k] ~ Normal(a[i] * b[j] * c[k], 0.5)", {"y": y})["mean"]
+    assert (means["a"] * means["b"] * means["c"]).values == pytest.approx(y, abs=0.2)
+
+
+def test_twin_components_part_to_take_the_clusters_that_were_merged(monkeypatch):
+    monkeypatch.setattr(climbing, "_MOST_STARTS", 1)
+    source = "dim i\ndim k = 6\nw[:k] ~ Dirichlet(1)\nmu[k] ~ Normal(0, 30)\nz[i] in k ~ Categorical(w)\n"
+    y = np.random.default_rng(0).normal(np.repeat(6 * np.arange(6), 20))
+    means = fit(f"{source}y[i] ~ Normal(mu[z[i]], 1)", {"y": y})["mean"]["mu"]
+    assert np.sort(means) == pytest.approx(6 * np.arange(6), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("line", "x", "words"),
+    [
+        ("y[i] ~ Poisson(a * x[i])", -1, r"y\[2\] is undefined"),
+        ("y[i] ~ Poisson(a * x[i])", 0, r"y\[2\] has no chance"),
+        ("y[i] ~ Normal(0, tau=a * x[i])", 0, r"y\[2\] is undefined"),
+        ("y[i] ~ Bernoulli(x[i])", 0, r"y\[2\] has no chance"),
+    ],
+)
+def test_data_that_no_latent_values_could_give_is_refused(line, x, words):
+    with pytest.raises(hydedsl.InferenceError, match=words):
+        fit(f"dim i\ninput x[i]\na ~ Gamma(1, 1)\n{line}", {"x": [1, x], "y": [1, 1]})
 
 
 def test_conjugate_counts_are_exact():

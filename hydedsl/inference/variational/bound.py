@@ -92,6 +92,7 @@ class Bound:
         self.structure, self.unknowns = structure, structure.unknowns
         self.factors = [Factor(density, self.unknowns) for density in structure.densities]
         self.around = {name: [factor for factor in self.factors if name in factor.nodes] for name in self.unknowns}
+        self.cells = max(1, sum(prod(axis.length for axis in density.axes) for density in structure.densities))
 
     def shares(self, beliefs: Beliefs) -> dict[str, float]:
         """By node: the expected log density of its cells, plus the entropy of those that are latent."""

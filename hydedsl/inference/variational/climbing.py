@@ -9,10 +9,12 @@ import numpy as np
 from hydedsl.inference.variational.beliefs import Belief
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.rotation import rotations_of
-from hydedsl.inference.variational.starts import Starter
+from hydedsl.inference.variational.starts import Starter, regrouped
+from hydedsl.inference.variational.together import Together
 
 MOST_SWEEPS = 10_000
 _MOST_STARTS, _CELLS_FOR_STARTS, _TRIAL_SWEEPS = 8, 1_000_000, 30
+_WORTH_REGROUPING, _WORTH_A_SWEEP = 1.0, 0.01
 _SEARCH_EVERY, _SEARCH_LENGTHS = 10, 2.0 ** np.arange(-1, 8)
 # It has settled once the last so many sweeps gained under so much, plus so much for each latent cell.
 _SETTLED = ((2, 1e-8, 1e-8), (25, 0.005, 2.5e-4))
@@ -47,6 +49,7 @@ class Climber:
     def __init__(self, bound: Bound, tell: Callable[[int, float], None] = lambda sweeps, height: None) -> None:
         self.bound, self._tell = bound, tell
         self._starter, self._rotations = Starter(bound), list(rotations_of(bound))
+        self._together = Together(bound)
 
     def start(self, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> Climb:
         return Climb(self._starter(rng, self._rotations, init))
@@ -54,17 +57,31 @@ class Climber:
     def best(self, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> Climb:
         """Sources that can be turned have no poor optimum to speak of, so one start does."""
         turned = {name for rotation in self._rotations for name in rotation.sides}
-        cells = sum(prod(axis.length for axis in factor.density.axes) for factor in self.bound.factors)
-        count = 1 if init or self._starter.scattered <= turned else np.clip(_CELLS_FOR_STARTS // cells, 1, _MOST_STARTS)
+        count = np.clip(_CELLS_FOR_STARTS // self.bound.cells, 1, _MOST_STARTS)
+        count = 1 if init or self._starter.scattered <= turned else count
         trials = (self.go_on(self.start(rng, init), _TRIAL_SWEEPS) for _ in range(count))
-        return self.go_on(max(trials, key=lambda climb: climb.height))
+        climb = self.go_on(max(trials, key=lambda climb: climb.height))
+        while not init and (better := self._regrouped(climb, rng)):
+            climb = self.go_on(better)
+        return climb
+
+    def _regrouped(self, climb: Climb, rng: np.random.Generator) -> Climb | None:
+        """A higher one, in which a component that was idle or a twin shares the cells of another."""
+        for guesses in regrouped(climb.beliefs, rng):
+            trial = self.go_on(Climb(self._starter(rng, self._rotations, guesses, is_rough=True)), _TRIAL_SWEEPS)
+            if trial.height > climb.height + _WORTH_REGROUPING:
+                return trial
+        return None
 
     def go_on(self, climb: Climb, most: int = MOST_SWEEPS) -> Climb:
         sweeps, origin = 0, dict[str, np.ndarray]()
         while not climb.has_settled and len(climb.trace) < most:
             self.sweep(climb)
             self._tell(len(climb.trace), climb.height)
-            if (sweeps := sweeps + 1) % _SEARCH_EVERY == 0:
+            is_due = (sweeps := sweeps + 1) % _SEARCH_EVERY == 0
+            if self._together.names and climb.trace and (is_due or climb.has_settled):
+                self._move_together(climb)
+            if is_due:
                 self._search(climb, origin)
                 origin = _points(climb.beliefs) if climb.run < _SEARCH_EVERY else {}
         return climb
@@ -84,6 +101,12 @@ class Climber:
             climb.trace.append(height)
         else:
             climb.is_stuck, climb.run = not stride, 0
+
+    def _move_together(self, climb: Climb) -> None:
+        if (gain := (height := self.bound(tried := self._together(climb.beliefs))) - climb.height) > 0:
+            climb.beliefs, climb.trace[-1] = tried, height
+            if gain > _WORTH_A_SWEEP:
+                climb.is_stuck, climb.before = False, {}
 
     def _search(self, climb: Climb, origin: Points) -> None:
         """Hooke and Jeeves's pattern search, along the way that several sweeps took. It helps where leaps fail."""

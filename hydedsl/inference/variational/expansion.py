@@ -20,12 +20,16 @@ from hydedsl.results.answer import known_states
 
 
 class Expander:
-    """`computed` are the deterministic pieces that read latent cells. They are written out wherever they are read."""
+    """`computed` are the deterministic pieces that read latent cells. They are written out wherever they are read.
+
+    It `has_doubts` once it has taken the logarithm of data that is not above 0.
+    """
 
     def __init__(self, plan: Plan, computed: Sequence[Piece]) -> None:
         self.plan, self._computed = plan, by_node(computed)
         if cycle := next((block for block in in_order(computed, plan.known) if block.recursive), None):
             raise NotBlocks(f"`{cycle.pieces[0].node.name}` is computed from its own earlier steps")
+        self.has_doubts = False
         self.latent = {piece.node.name for piece in plan.latent}
         self.counts = {name: self._count(name) for name in plan.discrete}
         self._smooth = self.latent - self.counts.keys()
@@ -58,7 +62,7 @@ class Expander:
     def __call__(self, expr: Expr, place: Place, form: Stat = VALUE) -> Sum:
         if self.is_data(expr):
             try:
-                return known(self.data(expr, place), place, form)
+                return self._known(self.data(expr, place), place, form)
             except InASum:
                 pass
         match expr:
@@ -105,11 +109,15 @@ class Expander:
             terms = [Product(atoms=(Atom(name, form, place.codes(codes, given.shape)),))]
         else:
             is_blank = name in self._computed and np.isnan(given).all()
-            terms = [] if is_blank else known(self.plan.known.take(given, codes, place.scope.ndim), place, form)
+            terms = [] if is_blank else self._known(self.plan.known.take(given, codes, place.scope.ndim), place, form)
         for piece in self._computed.get(name, ()):
             inside = self.plan.known.take(piece.mask, codes, place.scope.ndim) > 0
             terms += where(inside, place, self, value_of(piece.law), place.within(piece, codes), form)
         return terms
+
+    def _known(self, values: np.ndarray, place: Place, form: Stat) -> Sum:
+        self.has_doubts |= form == LOG and bool((values <= 0).any())
+        return known(values, place, form)
 
     def _shape(self, expr: Expr, place: Place) -> tuple[int, ...]:
         """Of its vector or matrix."""

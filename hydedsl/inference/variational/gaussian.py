@@ -145,8 +145,7 @@ class Gaussian(Belief):
             return layout.outward((side @ layout.inward(pairing).swapaxes(-3, -2) @ side.T).swapaxes(-3, -2))
 
         mean = layout.outward(apply(matrix, layout.inward(self.point)))
-        steps = 1 if layout.time is None else layout.shape[layout.time]
-        entropies = self.entropies + steps * np.linalg.slogdet(matrix)[1]
+        entropies = self.entropies + layout.vectors * np.linalg.slogdet(matrix)[1]
         bends, covariances = both_sides(back, self.bends), both_sides(matrix, self.covariances)
         return type(self)(self.unknown, mean, bends, covariances, entropies)
 

@@ -67,6 +67,11 @@ class Layout:
         repeats = prod(self.shape[axis] // array.shape[axis] for axis in self.own_axes)
         return repeats * array.sum(axis=self.own_axes, keepdims=True) if self.own_axes else array
 
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """How many latent ones each unit has."""
+        return self.by_unit(np.ones([1] * len(self.shape)) if self.latent is None else 1.0 * self.latent) / self.width
+
     def total(self, by_unit: np.ndarray) -> float:
         units = prod(length for axis, length in enumerate(self.shape) if axis not in self.own_axes)
         return float(by_unit.mean()) * units

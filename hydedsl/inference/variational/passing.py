@@ -84,14 +84,16 @@ def _moments(structure: Structure, beliefs: Beliefs) -> Iterator[tuple[str, Mome
         node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
         if node.labels is not None:
             if isinstance(belief, Categorical) and name not in others:
-                yield name, Moments.of_chances(np.moveaxis(belief.moment(STATES), 0, -1))
+                chances, latent = belief.moment(STATES), belief.unknown.layout.latent
+                chances = chances if latent is None else np.where(latent | ~np.isnan(given), chances, np.nan)
+                yield name, Moments.of_chances(np.moveaxis(chances, 0, -1))
             continue
         mean, variance = given, np.where(np.isnan(given), np.nan, 0)
         if belief:
-            latent = True if belief.unknown.layout.latent is None else belief.unknown.layout.latent
+            is_own = True if belief.unknown.layout.latent is None else belief.unknown.layout.latent
             mean, variance = (
-                np.where(latent, belief.moment(VALUE), mean),
-                np.where(latent, belief.covariance(), variance),
+                np.where(is_own, belief.moment(VALUE), mean),
+                np.where(is_own, belief.covariance(), variance),
             )
         with suppress(NotBlocks):
             for piece in others.get(name, ()):

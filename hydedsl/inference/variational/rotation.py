@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
-from math import prod
 
 import numpy as np
 from scipy.optimize import minimize
 
+from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.bound import Bound, Factor
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.monomials import Beliefs
@@ -55,7 +55,7 @@ class _Side:
     def __init__(self, bound: Bound, beliefs: Beliefs, name: str, factors: list[Factor]) -> None:
         belief, layout = beliefs[name], bound.unknowns[name].layout
         assert isinstance(belief, Gaussian)
-        self.belief, self.count = belief, prod(layout.shape) // layout.width
+        self.belief, self.count = belief, layout.total(layout.vectors)
         messages = bound.messages(name, beliefs, factors)
         bends = messages.bends.get((VALUE, VALUE), 0 * layout.identity)
         slopes = messages.slopes.get(VALUE, np.zeros([1] * belief.point.ndim))
@@ -94,7 +94,7 @@ def rotations_of(bound: Bound) -> Iterator[Rotation]:
     def can_turn(name: str) -> bool:
         unknown = bound.unknowns[name]
         terms = (term for factor in bound.around[name] for term in (*factor.density.precision, *factor.density.plain))
-        is_whole = unknown.family is Gaussian and unknown.layout.latent is None and not unknown.is_coupled
+        is_whole = unknown.family is Gaussian and not unknown.is_coupled and _has_whole_vectors(unknown)
         return is_whole and unknown.layout.width <= _WIDEST and name not in nodes_in(terms)
 
     for names in combinations(filter(can_turn, bound.unknowns), 2):
@@ -104,6 +104,14 @@ def rotations_of(bound: Bound) -> Iterator[Rotation]:
             yield Rotation(
                 bound, {name: [each for each in bound.around[name] if each not in shared] for name in names}, shared
             )
+
+
+def _has_whole_vectors(unknown: Unknown) -> bool:
+    """Each is latent, or is read by nothing, like the sources of a blank row."""
+    if (latent := unknown.layout.latent) is None:
+        return True
+    vectors = unknown.layout.inward(latent)
+    return bool((vectors == vectors[..., :1]).all() and np.isnan(unknown.given).all())
 
 
 def _is_inner_product(bound: Bound, term: Product, names: tuple[str, str]) -> bool:

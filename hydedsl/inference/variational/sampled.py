@@ -36,6 +36,7 @@ class _Sums:
         self._count, self._centre = 0, np.zeros(())
         self._first = self._second = np.zeros(())
 
+    @np.errstate(all="ignore")
     def add(self, by_chain: np.ndarray) -> "_Sums":
         for draws in by_chain:
             if self._states:
@@ -48,6 +49,7 @@ class _Sums:
             self._count += len(draws)
         return self
 
+    @np.errstate(all="ignore")
     def moments(self) -> Moments:
         mean = self._first / self._count
         if self._states:

@@ -1,6 +1,6 @@
 """Where the updates begin. From the priors, all sources would be alike, and would die before they found the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from math import prod
 
@@ -12,21 +12,23 @@ from hydedsl.inference.variational.beliefs import Belief, Unknown
 from hydedsl.inference.variational.bound import Bound, Factor
 from hydedsl.inference.variational.products import Atom, nodes_in
 from hydedsl.inference.variational.rotation import Rotation
-from hydedsl.inference.variational.statistics import STATES
+from hydedsl.inference.variational.statistics import STATES, VALUE
 
 # While the sources find their places, the data counts as if its noise were so much smaller.
 _ON_DATA, _ON_PRODUCTS = 100.0, 10.0
 _ROUNDS_FOR_NOISE, _ROUNDS_FOR_SOURCES = 2, 4
+_ALIKE, _IDLE, _MOST_SPLITS = 0.25, 0.1, 3
 
 
 class Starter:
-    """`scattered` are the nodes that start at random: labels, and the larger side of each product."""
+    """`scattered` are the nodes that start at random: labels, and all but the smallest side of each product."""
 
     def __init__(self, bound: Bound) -> None:
         self._bound, unknowns = bound, bound.unknowns
         densities = [factor.density for factor in bound.factors]
         products = [term for each in densities for term in each.residual if len(term.atoms) > 1]
-        sources = {max(nodes_in([term]), key=lambda n: (prod(unknowns[n].layout.shape), n)) for term in products}
+        sides = (sorted(nodes_in([term]), key=lambda n: (prod(unknowns[n].layout.shape), n)) for term in products)
+        sources = {name for names in sides for name in names[1:] or names}
         labels = {name for name, each in unknowns.items() if issubclass(each.family, cellwise.Categorical)}
         self.scattered = sources | labels | {name for name, each in unknowns.items() if each.family is cellwise.Curved}
         self._scales: dict[str, Atom] = {
@@ -56,14 +58,19 @@ class Starter:
         return float(max((each for each in variances if each > 0), default=1))
 
     def __call__(
-        self, rng: np.random.Generator, rotations: list[Rotation], init: Mapping[str, np.ndarray]
+        self,
+        rng: np.random.Generator,
+        rotations: list[Rotation],
+        init: Mapping[str, np.ndarray],
+        is_rough: bool = False,
     ) -> dict[str, Belief]:
-        """The nodes of `init` begin at its values, and the others follow them."""
+        """The nodes of `init` begin at its values, and the others follow them. If it `is_rough`, it is only a guess."""
         bound, order = self._bound, self.order
         beliefs = {
             name: bound.unknowns[name].family.start(bound.unknowns[name], self._guess(name, rng, init))
             for name in order
         }
+        init = {} if is_rough else init
         held = init.keys() | (set() if init else self.scattered)
         followers = [name for name in order if name not in held and name not in self._scales]
         for _ in range(_ROUNDS_FOR_NOISE):
@@ -97,3 +104,33 @@ class Starter:
         if unknown.name in self.scattered:
             return rng.standard_normal(shape)
         return np.array(0.5 if issubclass(family, cellwise.Gamma | cellwise.Dirichlet) else 0.0)
+
+
+def regrouped(beliefs: Mapping[str, Belief], rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
+    """Split and merge: guesses in which a label that is idle, or much like another, takes part of a large one."""
+    for name, belief in beliefs.items():
+        if not isinstance(belief, cellwise.Categorical) or belief.unknown.size < 3:
+            continue
+        chances = belief.moment(STATES)
+        rows = chances.reshape(len(chances), -1)
+        masses, overlaps = rows.sum(axis=1), rows @ rows.T
+        alike = np.triu(overlaps / np.sqrt(np.outer(*[overlaps.diagonal().clip(1e-100)] * 2)), 1)
+        if masses.min() < _IDLE * masses.mean():
+            spare, heir = masses.argmin(), masses.argmax()
+        elif alike.max() > _ALIKE:
+            spare, heir = np.unravel_index(alike.argmax(), alike.shape)
+        else:
+            continue
+        for large in [code for code in np.argsort(-masses) if code != spare][:_MOST_SPLITS]:
+            guess = chances.copy()
+            guess[heir] += guess[spare]
+            guess[spare] = guess[large] * rng.random(guess.shape[1:])
+            guess[large] -= guess[spare]
+            yield {**{other: guess_from(own) for other, own in beliefs.items()}, name: guess}
+
+
+def guess_from(belief: Belief) -> np.ndarray:
+    """As a start takes it."""
+    is_label = isinstance(belief, cellwise.Categorical)
+    mean = belief.moment(STATES if is_label else VALUE)
+    return mean.clip(1e-12) if is_label or isinstance(belief, cellwise.Dirichlet) else mean

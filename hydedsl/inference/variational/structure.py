@@ -8,9 +8,13 @@ from math import prod
 
 import numpy as np
 
+from hydedsl.errors import InferenceError
 from hydedsl.evaluate.chances import log_chances
-from hydedsl.evaluate.laws import resolve
-from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.evaluate.faults import parameter_faults
+from hydedsl.evaluate.forward import fill
+from hydedsl.evaluate.laws import Distribution, resolve
+from hydedsl.evaluate.order import in_order
+from hydedsl.evaluate.pieces import Piece, Site, by_node, cells_in
 from hydedsl.inference.variational import cellwise
 from hydedsl.inference.variational.beliefs import Belief, Unknown
 from hydedsl.inference.variational.densities import Density, densities_of
@@ -76,12 +80,44 @@ def structure_of(plan: Plan) -> Structure:
     for density in densities:
         _note(density, uses)
     unknowns = {name: _unknown(expander, own, uses[name]) for name, own in by_node(plan.latent).items()}
+    if expander.has_doubts:
+        _require_valid(plan)
     return Structure(plan, unknowns, densities, dict(constants))
 
 
 def _constant(plan: Plan, piece: Piece) -> float:
     site, values = piece.site(), piece.cells.read(plan.known.values[piece.node.name])
-    return float(np.broadcast_to(log_chances(site, resolve(plan.known, site), values), site.shape).sum())
+    logs = np.broadcast_to(log_chances(site, resolve(plan.known, site), values), site.shape)
+    _require_possible(plan, site, logs == -np.inf)
+    return float(logs.sum())
+
+
+def _require_valid(plan: Plan) -> None:
+    """A block's rate or spread is a product, so its sign is the same at any values of the continuous cells."""
+    values = {
+        name: np.where(cells_in(own), 0.5, plan.known.values[name])
+        for name, own in by_node(plan.latent).items()
+        if name not in plan.discrete
+    }
+    computed = [piece for piece in plan.needed if not piece.is_random]
+    fill(evaluator := plan.known.given(values), in_order(computed, plan.known))
+    for piece in (*plan.latent, *plan.observed):
+        for branch in resolve(evaluator, site := piece.site()):
+            if not isinstance(law := branch.outcome, Distribution) or law.family.name == "Categorical":
+                continue
+            for fault in parameter_faults(site, branch, np.isnan):
+                message = f"with this data, {plan.frame.cell_name(piece.node, fault.cell)} is undefined: {fault.words}"
+                raise InferenceError(message, piece.law.span)
+            if law.family.name == "Poisson":
+                is_counted = site.cells.read(evaluator.values[piece.node.name]) > 0
+                is_taken = True if branch.taken is None else branch.taken > 0
+                _require_possible(plan, site, is_taken & is_counted & (law.parameters["mu"] == 0))
+
+
+def _require_possible(plan: Plan, site: Site, is_impossible: np.ndarray) -> None:
+    if is_impossible.any():
+        cell = plan.frame.cell_name(site.piece.node, site.cell_at(np.broadcast_to(is_impossible, site.shape))[1])
+        raise InferenceError(f"the value of {cell} has no chance, whatever the latent nodes are", site.piece.law.span)
 
 
 @dataclass

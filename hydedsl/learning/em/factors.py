@@ -132,17 +132,6 @@ def _degree(latent: Latent, term: Term) -> int:
     return degree(term, lambda part: of_node(part) > 0) + CURVED * degree(term, lambda part: of_node(part) > 1)
 
 
-def _scope_at(piece: Piece, codes: Sequence[np.ndarray], ndim: int) -> Scope:
-    """That of a computed piece, in the cells that have these codes."""
-    axes = enumerate(zip(piece.node.axes, codes, piece.mask.shape, strict=True))
-    positions = {
-        name: np.nan_to_num(own).astype(np.int64).clip(0, length - 1)
-        for axis, (name, own, length) in axes
-        if axis not in piece.vector_axes
-    }
-    return Scope(positions, ndim)
-
-
 def _variables_in(
     latent: Latent, term: Term, scope: Scope, taken: np.ndarray | None = None
 ) -> Iterator[tuple[str, np.ndarray]]:
@@ -160,7 +149,7 @@ def _variables_in(
             yield ref.node, np.where(is_taken & (found >= 0), found, -1).astype(np.int64)
         for piece in latent.computed.get(ref.node, ()):
             inside = is_taken & (known.take(piece.mask, codes, is_taken.ndim) > 0)
-            yield from _variables_in(latent, piece.law, _scope_at(piece, codes, is_taken.ndim), inside)
+            yield from _variables_in(latent, piece.law, piece.scope_at(codes, is_taken.ndim), inside)
 
 
 class _Supposing(Evaluator):
@@ -182,7 +171,7 @@ class _Supposing(Evaluator):
             for _, ids, values in columns:
                 found = np.where((own == pad(ids, ndim)) & (own >= 0), pad(values, ndim), found)
         for piece in self._latent.computed.get(name, ()):
-            scope = _scope_at(piece, codes, ndim)
+            scope = piece.scope_at(codes, ndim)
             value = self(piece.law.value, scope)  # type: ignore[union-attr]
             if value.ndim > ndim:
                 value = self.pick(value, [codes[axis] for axis in piece.vector_axes], scope)
