@@ -1,6 +1,5 @@
 """Moves the means of several Gaussian nodes at once. In turn, an intercept and a slope only creep along their ridge."""
 
-from collections.abc import Mapping
 from math import prod
 
 import numpy as np
@@ -17,7 +16,7 @@ _CELLS_FOR_PRODUCTS = 100_000
 _LEVEL = 1e-20  # Twice what updates in turn would gain. Along a ridge, far more may be left.
 _PROBE = 1e3  # In sds. Any length gives the same bend, and a long one keeps its digits.
 
-type Vectors = Mapping[str, np.ndarray]
+type Vectors = dict[str, np.ndarray]
 
 
 class Together:
