@@ -44,6 +44,14 @@ def test_a_column_that_is_nearly_all_blank_keeps_its_arc():
     assert oracles.links(graph) == {frozenset("ab"), frozenset("bc")}
 
 
+@pytest.mark.parametrize("seen", [2, 3])
+def test_a_handful_of_cells_neither_make_an_arc_nor_break_one(seen):
+    a, noise, rare = np.random.default_rng(seen).normal(size=(3, 300))
+    rare[seen:] = np.nan
+    graph = learn_structure({"a": a, "b": a + noise, "rare": rare}, method="pc").graph
+    assert oracles.links(graph) == {frozenset("ab")}
+
+
 def test_no_row_needs_to_be_complete():
     rows = chain(3000)
     graph = learn_structure(rows.mask(np.arange(3000)[:, None] % 3 == np.arange(3))).graph

@@ -60,6 +60,17 @@ def _borne_out(graph: Graph, filling: Filling, penalty: float) -> Graph:
     for parent, child in arcs_of(graph):
         if len(rows := filling.rows_with(parent, child)) < len(filling.cases):
             family = filling.cases.select([child, parent, *members(graph[child] ^ 1 << parent)]).take(rows)
-            if not (len(rows) and Likelihood(family, penalty).change(0, set_of(range(1, family.width)), 1) < 0):
+            if not _pays(family, penalty):
                 graph[child] ^= 1 << parent
     return graph
+
+
+def _pays(family: Cases, penalty: float) -> bool:
+    """Whether the first column needs the second as a parent, beside the others.
+
+    A few rows fit any arc well, and the draws would then repeat that fluke in every row. So, much as in Bartlett's
+    correction, the gain counts only for the rows that the parameters leave to spare.
+    """
+    parents = set_of(range(1, family.width))
+    spare = family.rows - Likelihood(family).parameters(0, parents)
+    return spare > 0 and Likelihood(family, penalty * family.rows / spare).change(0, parents, 1) < 0
