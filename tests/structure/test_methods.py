@@ -63,6 +63,21 @@ def test_a_mixed_network_is_recovered(method):
     assert not any(arc.reversible for arc in model.structure_summary.arcs)
 
 
+@pytest.mark.parametrize("kind", ["other units", "recoded", "grouped", "total"])
+def test_pc_keeps_the_effect_of_a_column_that_others_determine(kind):
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 500))
+    level = rng.integers(4, size=500)
+    columns = {
+        "other units": {"a": a, "cause": (1.8 * a + 32).round(1)},
+        "recoded": {"a": np.where(a > 0, "up", "down"), "cause": a > 0},
+        "grouped": {"a": level, "cause": level > 1},
+        "total": {"a": a, "b": b, "cause": a + b},
+    }[kind]
+    graph = learn_structure({**columns, "effect": columns["cause"] + noise}, method="pc").graph
+    assert frozenset(("cause", "effect")) in oracles.links(graph)
+
+
 @quick
 @given(seed=seeds)
 def test_an_arc_is_reversible_if_an_equivalent_graph_reverses_it(seed):
