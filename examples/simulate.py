@@ -154,6 +154,19 @@ def kicks(rng: np.random.Generator, steps: int = 300) -> pd.DataFrame:
     return long_table(t=numbered(steps), y=rng.normal(list(s), 0.2).round(2))
 
 
+def orchard(rng: np.random.Generator, trees: int = 400) -> str:
+    """For learning.ipynb, as a spreadsheet might save it."""
+    is_clay = rng.random(trees) < 0.5
+    is_sprayed = rng.random(trees) < np.where(is_clay, 0.8, 0.25)
+    has_scab = rng.random(trees) < np.where(is_clay, 0.8, 0.3) * np.where(is_sprayed, 0.35, 1)
+    words = long_table(Soil=np.where(is_clay, "clay", "sand"), Sprayed=yes_or_no(is_sprayed), Scab=yes_or_no(has_scab))
+    table = words.map(lambda word: rng.choice([word, word.title(), word.upper(), f"{word} "], p=[0.7, 0.1, 0.1, 0.1]))
+    table["Crop"] = rng.normal(40 - 6 * ~is_clay - 12 * has_scab, 4).round(1)
+    table = table.mask(rng.random(table.shape) < 0.06).set_axis(numbered(trees)).rename_axis("Tree")
+    lines = table.to_csv(sep=";", decimal=",", lineterminator="\n").splitlines(keepends=True)
+    return "".join(["Orchard survey (simulated data);;;;\n", *lines[:6], ";;;;\n", *lines[6:]])
+
+
 if __name__ == "__main__":
     for simulate in (
         mixture,
@@ -178,3 +191,4 @@ if __name__ == "__main__":
         name, table = simulate.__name__, simulate(np.random.default_rng(SEED))
         text = f"Simulated data: {name}.hyde gives the true values\n" + table.to_csv(index=False, lineterminator="\n")
         Path(__file__).with_name(f"{name}.csv").write_text(text, encoding="utf-8")
+    Path(__file__).with_name("orchard.csv").write_text(orchard(np.random.default_rng(SEED)), encoding="utf-8-sig")

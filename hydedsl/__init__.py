@@ -4,6 +4,7 @@ from hydedsl.discovery import from_formula, learn_structure
 from hydedsl.errors import ConvergenceWarning, DataError, HydeError, InferenceError, ModelError
 from hydedsl.memory import spare_addresses as _spare_addresses
 from hydedsl.model import Model, compile_and_sample, load, parse, with_labels
+from hydedsl.notebook import load_ipython_extension, report
 
 __all__ = [
     "ConvergenceWarning",
@@ -16,7 +17,9 @@ __all__ = [
     "from_formula",
     "learn_structure",
     "load",
+    "load_ipython_extension",
     "parse",
+    "report",
     "with_labels",
 ]
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from hydedsl.data import Data
     from hydedsl.decisions.calls import Decisions
     from hydedsl.decisions.strategy import Strategy, Worth
+    from hydedsl.display.networks import Diagram
     from hydedsl.inference.exact.export import FreeParameters
     from hydedsl.inference.queries import Queries
     from hydedsl.inference.temporal.calls import Temporal
@@ -152,6 +153,51 @@ class Model:
     def graph(self) -> nx.DiGraph:
         """A copy of the graph. Nodes have a `role` and `dims`; an arc is `lagged` if it only reaches back in time."""
         return self.network.graph.copy()
+
+    def plot(
+        self,
+        path: str | os.PathLike | None = None,
+        *,
+        data: Data | None = None,
+        observed: Names = (),
+        steps: int | None = None,
+        around: Names | None = None,
+        reach: int = 1,
+        direction: str = "down",
+        legend: bool = False,
+        colors: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, str] | None = None,
+    ) -> Diagram:
+        """The network as a picture, saved if there is a `path`: .svg, .png, .pdf or .dot.
+
+        The nodes that `data` observes are shaded. `steps` unrolls time. `around` keeps the nodes within `reach` arcs of
+        these. `colors` and `shapes` are by node or by kind, as in `{"observed": "gold"}`.
+        """
+        from hydedsl.display.networks import network_picture
+
+        seen, labels = ((), None) if data is None else self._observed_by(data)
+        seen = {*seen, *node_names(self.network, observed, "observed")}
+        looks: dict[str, Any] = {"direction": direction, "legend": legend, "colors": colors, "shapes": shapes}
+        return network_picture(self.network, seen, labels, steps=steps, around=around, reach=reach, **looks).saved_to(
+            path
+        )
+
+    def _observed_by(self, data: Data) -> tuple[Iterable[str], list[Any] | None]:
+        """The nodes for which the data has a value, and the labels of its steps."""
+        from hydedsl.data import bind
+
+        network = self.network
+        if self._learns:
+            from hydedsl.learning.bayesian import with_priors
+
+            network, data = with_priors(self._program, network, data)[:2]
+        found = bind(network, data)
+        return found.observed, found.frame.labels[network.time.name].tolist() if network.time else None
+
+    def _repr_svg_(self) -> str | None:
+        from hydedsl.display.networks import is_drawn_unasked
+
+        return self.plot().svg if is_drawn_unasked(self.network) else None
 
     def replace(self, text: str) -> Model:
         """A model in which these statements replace those of the same nodes."""

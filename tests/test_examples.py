@@ -1,9 +1,7 @@
-"""The examples sample with default settings and no warning, and the notebook runs."""
+"""The examples sample with default settings and no warning."""
 
 import runpy
 
-import nbclient
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,26 +57,6 @@ def test_larger_catches_leave_less_albacore():
     table = runpy.run_path(str(EXAMPLES / "albacore_projections.py"))["projections"]()
     assert (table.diff().iloc[1:] <= 0).all().all()
     assert table["above in the end"][10] > 0.5 > 0.1 > table["above in the end"][25]
-
-
-@pytest.fixture
-def notebook():
-    return nbformat.read(EXAMPLES / "albacore.ipynb", as_version=4)
-
-
-def outputs_of(notebook):
-    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
-
-
-def test_notebook_is_stored_without_outputs(notebook):
-    assert not outputs_of(notebook)
-
-
-def test_notebook_runs(notebook):
-    nbclient.execute(notebook, cwd=str(EXAMPLES), timeout=120)
-    outputs = outputs_of(notebook)
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 6
-    assert not any("ConvergenceWarning" in output.get("text", "") for output in outputs)
 
 
 def test_fish_by_bayes_rule():

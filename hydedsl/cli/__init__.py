@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from hydedsl.cli import decisions, fitting, models, queries, sampling, structure, temporal
+from hydedsl.cli import decisions, fitting, models, pictures, queries, sampling, structure, temporal
 from hydedsl.cli.options import INTERRUPTED
 from hydedsl.errors import HydeError
 from hydedsl.memory import within_memory
@@ -43,6 +43,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hyde", description="Check, query, sample and learn Bayesian networks.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (models, sampling, fitting, structure, queries, temporal, decisions):
+    for group in (models, sampling, fitting, structure, queries, temporal, decisions, pictures):
         group.add_commands(commands)
     return parser

@@ -23,12 +23,15 @@ def command(commands: Commands, name: str, action: Callable, summary: str) -> ar
     return parser
 
 
-def model_command(commands: Commands, name: str, action: Callable, summary: str) -> argparse.ArgumentParser:
+def model_command(
+    commands: Commands, name: str, action: Callable, summary: str, has_json: bool = True
+) -> argparse.ArgumentParser:
     """A command that takes a model and its data."""
     parser = command(commands, name, action, summary)
     parser.add_argument("model", metavar="MODEL", help="a .hyde file, or a network from another tool")
     parser.add_argument("--data", action="append", metavar="FILE", help="CSV, TSV, Parquet, Excel or JSON; may repeat")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    if has_json:
+        parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
 
 

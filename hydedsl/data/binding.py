@@ -33,6 +33,11 @@ class Observations:
     unused: tuple[str, ...] = ()
     _parts: Mapping[str, Sequence[Placed]] = field(default_factory=dict, repr=False, compare=False)
 
+    @property
+    def observed(self) -> list[str]:
+        """The nodes, other than inputs, that have a value in one cell at least."""
+        return [name for name, array in self.values.items() if name in self.lines and not np.isnan(array).all()]
+
     def place(self, node: str, cell: tuple[int, ...]) -> str:
         """Where a cell was given or left blank, as in "catch.csv, row 5, column cpue"; failing that, its source."""
         found = mentions(self._parts.get(node, ()), cell)

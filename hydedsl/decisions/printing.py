@@ -1,7 +1,8 @@
-"""Policies as text. A long table is shortened to the distinctions that change the choice."""
+"""Policies as text and as HTML. A long table is shortened to the distinctions that change the choice."""
 
+from collections.abc import Iterator, Sequence
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,16 +22,47 @@ def cell_text(key: Any) -> str:
     return ", ".join(map(label_text, key if isinstance(key, tuple) else (key,)))
 
 
+class Listing(NamedTuple):
+    """A table, whose first row is its heading and whose last column is the choice; and the lines below it."""
+
+    rows: Sequence[Sequence[str]] = ()
+    lines: Sequence[str] = ()
+
+
 def policy_text(name: str, policy: Any, most_rows: int) -> str:
-    if isinstance(policy, dict):
-        cells = list(policy)[: max(most_rows // 5, 1)]
-        parts = [policy_text(f"{name}[{cell_text(key)}]", policy[key], max(most_rows // 3, 1)) for key in cells]
-        return "\n\n".join(parts) + f"\n\n... and {len(policy) - len(cells):,} more" * (len(policy) > len(cells))
+    def text(listing: Listing) -> str:
+        rows = [[*row[:-1], f"{' ' if at else '→'} {row[-1]}"] for at, row in enumerate(listing.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), *listing.lines])
+
+    return "\n\n".join(map(text, _listings(name, policy, most_rows)))
+
+
+def policy_html(name: str, policy: Any, most_rows: int) -> list[str]:
+    from hydedsl.display.tables import paragraph, text_table
+
+    return [
+        (text_table([*rows[0][:-1], f"→ {rows[0][-1]}"], rows[1:]) if rows else "") + paragraph("\n".join(lines))
+        for rows, lines in _listings(name, policy, most_rows)
+    ]
+
+
+def _listings(name: str, policy: Any, most_rows: int) -> Iterator[Listing]:
+    if not isinstance(policy, dict):
+        yield _listing(name, policy, most_rows)
+        return
+    for key in (cells := list(policy)[: max(most_rows // 5, 1)]):
+        yield from _listings(f"{name}[{cell_text(key)}]", policy[key], max(most_rows // 3, 1))
+    if len(policy) > len(cells):
+        yield Listing(lines=[f"... and {len(policy) - len(cells):,} more"])
+
+
+def _listing(name: str, policy: Any, most_rows: int) -> Listing:
     rule = policy._rule if isinstance(policy, Choices) else None
     if rule and not rule.uses:
         policy = rule({})
     if not isinstance(policy, pd.Series):
-        return f"{name}: {policy!r}" if isinstance(policy, Rule) else f"{name}: {label_text(policy)}"
+        return Listing(lines=[f"{name}: {repr(policy) if isinstance(policy, Rule) else label_text(policy)}"])
     if rule and len(rule.uses) < policy.index.nlevels:
         policy = _only_by(policy, [clue.name for clue in rule.uses])
     places, depths, more = np.arange(len(policy)), np.full(len(policy), policy.index.nlevels), []
@@ -39,12 +71,10 @@ def policy_text(name: str, policy: Any, most_rows: int) -> str:
         places, depths = _merged(policy, np.flatnonzero(~is_marked))
         if is_marked.any():
             more.append(f"{is_marked.sum():,} situations are left out {policy.iloc[is_marked.argmax()]}")
-    shown, rows = policy.iloc[places[:most_rows]], [[*map(str, policy.index.names), f"→ {name}"]]
+    shown, rows = policy.iloc[places[:most_rows]], [[*map(str, policy.index.names), name]]
     for key, depth, choice in zip(keys_of(shown), depths, shown.tolist(), strict=False):
-        rows.append([*map(_situation, key[:depth]), *[_ANY] * (len(key) - depth), f"  {label_text(choice)}"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join(lines + [f"... and {len(places) - len(shown):,} more rows"] * (len(places) > len(shown)) + more)
+        rows.append([*map(_situation, key[:depth]), *[_ANY] * (len(key) - depth), label_text(choice)])
+    return Listing(rows, [f"... and {len(places) - len(shown):,} more rows"] * (len(places) > len(shown)) + more)
 
 
 def _only_by(table: pd.Series, names: list[str]) -> pd.Series:

@@ -114,6 +114,11 @@ class Choices(pd.Series):
         self._rule, self._levels = None, ()
         return self
 
+    def _repr_html_(self) -> str:
+        from hydedsl.display.tables import block
+
+        return block(self.to_frame().to_html(max_rows=pd.get_option("display.max_rows"), border=0))
+
     def __bool__(self) -> bool:
         """So that `policy == "yes"` can be tested where the evidence leaves one situation."""
         return bool(self.iloc[0]) if len(self) == 1 else super().__bool__()

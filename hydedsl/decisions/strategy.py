@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hydedsl.decisions.printing import cell_text, keys_of, policy_text
+from hydedsl.decisions.printing import cell_text, keys_of, policy_html, policy_text
 from hydedsl.decisions.rules import MARKS, Rule
 from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.network.labels import label_text
@@ -59,13 +59,23 @@ class Strategy:
             "policy": {name: _records(policy) for name, policy in self.policy.items()},
         }
 
-    def to_text(self, most_rows: int = _MOST_ROWS) -> str:
+    @property
+    def _headline(self) -> str:
         how = "(exact)" if self.exact else f"± {self.standard_error:.2g} (from {self.draws:,} fresh draws)"
+        return f"expected utility: {self.expected_utility:.6g} {how}"
+
+    def to_text(self, most_rows: int = _MOST_ROWS) -> str:
         parts = [policy_text(name, policy, most_rows) for name, policy in self.policy.items()]
-        return "\n\n".join(filter(None, [f"expected utility: {self.expected_utility:.6g} {how}", *parts, self.note]))
+        return "\n\n".join(filter(None, [self._headline, *parts, self.note]))
 
     def __repr__(self) -> str:
         return self.to_text()
+
+    def _repr_html_(self) -> str:
+        from hydedsl.display.tables import block, paragraph, side_by_side
+
+        tables = (table for name, policy in self.policy.items() for table in policy_html(name, policy, _MOST_ROWS))
+        return block(paragraph(self._headline), side_by_side(tables), paragraph(self.note))
 
 
 class Worth(float):

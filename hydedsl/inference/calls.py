@@ -18,9 +18,8 @@ from hydedsl.inference.variational import fitting
 from hydedsl.lowering import export
 from hydedsl.native.tracing import untraced
 from hydedsl.network.network import Network
-from hydedsl.plan import before_decisions, make_plan
+from hydedsl.plan import Plan, before_decisions, make_plan
 from hydedsl.plan.explain import Explanation, explain_plan, explain_without_data
-from hydedsl.plan.passes import run_passes
 from hydedsl.results.stored import Fit, read_fit
 
 
@@ -33,10 +32,23 @@ def explain(network: Network, data: Data | None, method: str = "auto") -> Explan
         if data is not None:
             raise
         return explain_without_data(network)
+    return _explained(plan, method)
+
+
+@untraced
+def explain_fit(fit: Fit) -> Explanation:
+    """What `sample` did, by the method that it was asked for."""
+    observations = observations_on(fit.network, fit.frame, fit.values)
+    observations = replace(observations, sources=dict.fromkeys(fit.values, "the data"))
+    method = fit.tree.attrs.get("method_option", "vb" if fit.tree.attrs["method"] == "vb" else "auto")
+    return _explained(make_plan(*before_decisions(fit.network, observations)), method)
+
+
+def _explained(plan: Plan, method: str) -> Explanation:
     if method == "vb":
         return explain_plan(plan, *fitting.explained(plan))
-    passes = run_passes(plan)
-    return explain_plan(plan, passes, sampling.describe_method(passes))
+    passes = sampling.passes_for(plan, method)
+    return explain_plan(plan, passes, sampling.describe_method(passes, method))
 
 
 def to_pymc(network: Network, data: Data | None) -> pm.Model:

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data import Data
+from hydedsl.display.scene import Scene
 from hydedsl.errors import InferenceError
+from hydedsl.evaluate.cells import compact
 from hydedsl.inference.blame import impossible_evidence, unmatched_evidence
 from hydedsl.inference.choice import answered, smoothed_exactly
 from hydedsl.inference.exact.case import Case, Impossible, case_of
@@ -31,7 +33,7 @@ class Queries:
     """It keeps what can be worked out once for a network."""
 
     def __init__(self, network: Network) -> None:
-        self.network = with_gates_inlined(network)
+        self.network, self.as_written = with_gates_inlined(network), network
 
     @cached_property
     def catalogue(self) -> Catalogue | None:
@@ -64,10 +66,11 @@ class Queries:
         if method == "loopy" or (self.catalogue and method in ("auto", "exact")):
             roles = self.catalogue.all_wanted if targets is None and self.catalogue else None
 
-            def solve(case: Case) -> Answer:
+            def solve(case: Case, scene: Scene) -> Answer:
                 if method == "loopy":
-                    return case.loopy(names)
-                return case.answer(names, roles if self.catalogue and case.system is self.catalogue.system else None)
+                    return case.loopy(names).set_in(scene)
+                is_whole = self.catalogue and case.system is self.catalogue.system
+                return case.answer(names, roles if is_whole else None).set_in(scene)
 
             try:
                 return self._on_case(solve, names, evidence, do, soft)
@@ -81,14 +84,27 @@ class Queries:
         if question.kept and method != "particles":
             from hydedsl.inference.averaged.averaging import averaged
 
-            return averaged(question, method, generator(seed))
+            return averaged(question, method, generator(seed)).set_in(self.scene_of(question))
         with self.blaming(question):
             return answered(
                 question,
                 method,
                 partial(self.smoothed_exactly, long=long),
                 lambda asked, note: _sampled(asked, method, generator(seed), note),
-            )
+            ).set_in(self.scene_of(question))
+
+    def scene_of(self, question: Question) -> Scene:
+        values, lines, frame = question.observations.values, question.observations.lines, question.observations.frame
+
+        def shown(name: str) -> Any:
+            node = self.network.nodes[name]
+            if node.axes or np.isnan(value := values[name].item()):
+                return None
+            return value if node.labels is None else frame.labels_of(node.labels)[int(value) :][:1].tolist()[0]
+
+        seen = {name: shown(name) for name in values if name not in lines or name in question.findings}
+        forced = [name for name in values if name in lines and name not in seen and (compact(lines[name]) < 0).any()]
+        return Scene(self.as_written, seen, {name: shown(name) for name in forced}, list(question.soft))
 
     def smoothed_exactly(self, question: Question, long: int = 1) -> Answer:
         return smoothed_exactly(question, lambda q: self.case_for(q).answer(q.targets), steps_in(question) >= long)
@@ -102,17 +118,20 @@ class Queries:
 
     def exactly[T](self, what: str, solve: Callable[[Case], T], names: Sequence[str], evidence: Data | None) -> T:
         try:
-            return self._on_case(solve, names, evidence, None, None)
+            return self._on_case(lambda case, _: solve(case), names, evidence, None, None)
         except OutOfReach as reason:
             raise refusal(reason, what, "`query` can give each node's own distribution by sampling") from None
 
-    def _on_case[T](self, solve: Callable[[Case], T], names: Sequence[str], evidence: Any, do: Any, soft: Any) -> T:
+    def _on_case[T](
+        self, solve: Callable[[Case, Scene], T], names: Sequence[str], evidence: Any, do: Any, soft: Any
+    ) -> T:
         try:
             if self.catalogue and (case := self.catalogue.case(evidence, do)):
                 if soft is not None:
                     case = _weighted(case, soft_evidence(self.network, case.system.known.frame, soft))
-                return solve(case)
-            return solve(self.case_for(ask(self.network, names, evidence, do, soft)))
+                return solve(case, Scene(self.as_written, dict(evidence or ()), dict(do or ()), list(soft or ())))
+            question = ask(self.network, names, evidence, do, soft)
+            return solve(self.case_for(question), self.scene_of(question))
         except Impossible:
             self.blame(ask(self.network, (), evidence, do, soft))
 

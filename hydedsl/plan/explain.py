@@ -22,6 +22,11 @@ class Explanation(str):
     def __repr__(self) -> str:
         return str(self)
 
+    def _repr_html_(self) -> str:
+        from hydedsl.display.tables import plan_table
+
+        return plan_table(self.sections)
+
 
 def explain_plan(plan: Plan, passes: Passes, method: str) -> Explanation:
     return _laid_out(_sections(plan, passes), method)

@@ -5,20 +5,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from pandas.core.internals import SingleBlockManager
 
+from hydedsl.display import marginals
+from hydedsl.display.scene import Scene
 from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.evaluate.counting import as_run
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Node
 
-QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
-MOMENTS = pd.Index(["mean", "sd", *(f"{100 * share:g}%" for share in QUANTILES)])
+if TYPE_CHECKING:
+    from hydedsl.display.picture import Picture
+
+QUANTILES = marginals.QUANTILES
+MOMENTS = pd.Index(["mean", "sd", *marginals.QUANTILE_NAMES])
 BOUNDS = {"2.5%": 0.025, "97.5%": 0.975}
 MOST_STATES = 1000
 """A sampled node that takes more values than this is summed up by its moments."""
@@ -84,6 +90,7 @@ class Answer(Mapping[str, Marginal]):
     sample: Any = None  # The draws, or a function that makes them.
     note: str = ""
     interval: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    scene: Scene | None = None
 
     @cached_property
     def draws(self) -> Any:
@@ -102,6 +109,11 @@ class Answer(Mapping[str, Marginal]):
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def set_in(self, scene: Scene) -> "Answer":
+        """For a new answer, on its way to the caller. A copy would add a tenth to the time of a small query."""
+        object.__setattr__(self, "scene", scene)
+        return self
 
     def improved_by(self, exact: "Answer") -> "Answer":
         """A sampled answer with the exact one in its place for some of the targets, whose error is then 0."""
@@ -140,10 +152,46 @@ class Answer(Mapping[str, Marginal]):
     def __reduce__(self) -> tuple:
         draws = vars(self).get("draws") if callable(self.sample) else self.sample
         rest = self.method, self.exact, self.log_evidence, self.error and dict(self.error), draws, self.note
-        return Answer, (list(self.names), dict(self).__getitem__, *rest, dict(self.interval))
+        return Answer, (list(self.names), dict(self).__getitem__, *rest, dict(self.interval), self.scene)
 
     def __repr__(self) -> str:
         return self.to_text(_MOST_ROWS)
+
+    def _repr_html_(self) -> str:
+        from hydedsl.display import tables
+
+        def table(name: str) -> str:
+            return tables.marginal_table(name, self[name], self.error and self.error[name], self.interval.get(name))
+
+        shown = self.names[: tables.MOST_TABLES]
+        more = f"These are {len(shown)} of {len(self):,} targets. " * (len(shown) < len(self))
+        return tables.block(tables.side_by_side(map(table, shown)), tables.paragraph(more + self._caption()))
+
+    def plot(
+        self,
+        path: str | PathLike | None = None,
+        *,
+        kind: str = "auto",
+        targets: str | Sequence[str] | None = None,
+        cells: Mapping[str, Any] | None = None,
+        past: "Answer | None" = None,
+        around: str | Sequence[str] | None = None,
+        reach: int = 1,
+        direction: str = "down",
+        colors: Mapping[str, Any] | None = None,
+        shapes: Mapping[str, str] | None = None,
+    ) -> "Picture":
+        """Charts over `time`, or else the `network` with a bar chart in each target; saved if there is a `path`.
+
+        `cells` picks labels by dimension. `past` is an answer to draw before a forecast. The rest is as for a Model.
+        """
+        from hydedsl.display.answers import answer_picture
+
+        assert self.scene
+        if not isinstance(past, Answer | None):
+            raise InferenceError("`past` is an Answer", hint="pass that of `smooth` or `filter`")
+        earlier, looks = past and (past, past.scene), {"direction": direction, "colors": colors, "shapes": shapes}
+        return answer_picture(self, self.scene, kind, targets, cells, earlier, around, reach, **looks).saved_to(path)
 
     def to_text(self, most_rows: int | None = None) -> str:
         """The tables, and how they were found. One that has more rows shows those at its ends."""

@@ -36,9 +36,13 @@ def choose_method(passes: Passes, wish: str) -> str:
     return "compound" if passes.stepped or wish == "compound" else "nuts"
 
 
-def describe_method(passes: Passes) -> str:
-    """What `sample` would do by default, for `explain`."""
-    if (method := choose_method(passes, "auto")) == "forward":
+def passes_for(plan: Plan, method: str) -> Passes:
+    return run_passes(plan, sum_out=method != "compound", conjugacy=method == "auto")
+
+
+def describe_method(passes: Passes, wish: str) -> str:
+    """What `sample` would do, for `explain`."""
+    if (method := choose_method(passes, wish)) == "forward":
         return "Independent draws, parents first, since no observed cell depends on a latent one"
     if method == "direct":
         return "Independent draws from the exact posterior"
@@ -59,12 +63,12 @@ def sample(
     rng: np.random.Generator,
     source: str,
 ) -> xr.DataTree:
-    passes = run_passes(plan, sum_out=options.method != "compound", conjugacy=options.method == "auto")
+    passes = passes_for(plan, options.method)
     method, outputs = choose_method(passes, options.method), Outputs(passes.plan, plan.unsettled, keep)
     require_room(outputs.numbers(options), outputs.cells, REMEDY)
     sampler_rng, later_rng, check_rng = rng.spawn(3)
     check_forms(plan, check_rng)
-    attrs: dict[str, Any] = {"method": method, "source": source}
+    attrs: dict[str, Any] = {"method": method, "method_option": options.method, "source": source}
     target: Target | None
     if passes.sampled:
         run = Run(passes, _ENGINES[method], options, outputs, sampler_rng)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hydedsl.data import Data
+from hydedsl.display.scene import Scene
 from hydedsl.errors import InferenceError
 from hydedsl.inference.choice import answered, filtered_exactly
 from hydedsl.inference.exact.case import Impossible
@@ -82,7 +83,8 @@ class Temporal:
 
         exactly = partial(filtered_exactly, insist=method == "exact")
         with self._queries.blaming(question):
-            return answered(question, method, within_each_draw if question.kept else exactly, by_particles)
+            answer = answered(question, method, within_each_draw if question.kept else exactly, by_particles)
+        return answer.set_in(self._queries.scene_of(question))
 
     def forecast(
         self, data: Data | None, steps: int, inputs: Data | None, targets: Any, posterior: Any, method: str, seed: Any
@@ -96,12 +98,14 @@ class Temporal:
         past = self._in_turn(past, targets, "a forecast", False)
         with self._queries.blaming(past):
             horizon = Horizon(past, int(steps), inputs)
-            return forecast(horizon, method, self._queries.smoothed_exactly, rng, targets is not None)
+            answer = forecast(horizon, method, self._queries.smoothed_exactly, rng, targets is not None)
+        return answer.set_in(self._queries.scene_of(past))
 
     def stationary(self, inputs: Data | None, targets: Any, posterior: Any, seed: Any) -> Answer:
         from hydedsl.inference.temporal.steady import stationary
 
-        return stationary(self._network, self._named(targets), inputs, posterior, generator(seed))
+        answer = stationary(self._network, self._named(targets), inputs, posterior, generator(seed))
+        return answer.set_in(Scene(self._queries.as_written))
 
     def tracker(self, targets: Any, posterior: Any, method: str, seed: Any) -> "Tracker":
         from hydedsl.inference.temporal.tracker import Tracker

@@ -11,6 +11,7 @@ import pandas as pd
 from hydedsl.data import Data
 from hydedsl.data.labels import union
 from hydedsl.data.one_step import Step, StepReader
+from hydedsl.display.scene import Scene
 from hydedsl.errors import DataError
 from hydedsl.inference.question import default_targets
 from hydedsl.inference.temporal.clock import Clock
@@ -83,7 +84,8 @@ class Tracker:
         self._labels, self._inherited, self._fit = step.frame.labels, inherited, self._fit if per else None
         members = cohorts[0].members
         is_in_order = members is None or (np.diff(codes_in(members, step.frame.labels[per or ""])) > 0).all()
-        return answers[0] if len(answers) == 1 and is_in_order else self._joined(answers, step)
+        answer = answers[0] if len(answers) == 1 and is_in_order else self._joined(answers, step)
+        return answer.set_in(Scene(self._network, dict.fromkeys(step.values)))
 
     def _merged(self, cohorts: Sequence[_Cohort]) -> list[_Cohort]:
         """A step's time goes by the cohorts, and hardly by the series in them."""

@@ -1,0 +1,48 @@
+"""What `plot` gives."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Self
+
+from hydedsl.errors import HydeError
+from hydedsl.files import require_writable, write_whole
+
+MOST_PIXELS = 40e6
+
+
+class Picture(ABC):
+    """It shows itself in a notebook, and is drawn only then or when it is saved."""
+
+    formats: tuple[str, ...] = ("svg", "png", "pdf")
+
+    @abstractmethod
+    def _drawn(self, format: str) -> bytes: ...
+
+    def render(self, format: str = "svg") -> bytes:
+        """What a file of this format would hold."""
+        if format not in self.formats:
+            raise HydeError(f"this picture cannot be drawn as `{format}`", hint=f"use {', '.join(self.formats)}")
+        return self._drawn(format)
+
+    @property
+    def svg(self) -> str:
+        return self.render("svg").decode()
+
+    def save(self, path: str | os.PathLike) -> Self:
+        """Writes the format of the suffix."""
+        if not isinstance(path, str | os.PathLike):
+            raise HydeError(f"a picture's file is given by its path, not by {type(path).__name__}")
+        if (format := Path(path).suffix.lower().lstrip(".")) not in self.formats:
+            hint = f"use {', '.join(f'.{each}' for each in self.formats)}"
+            raise HydeError("its suffix names no format for this picture", str(path), hint)
+        require_writable(Path(path).expanduser().resolve())
+        content = self.render(format)
+        write_whole(path, lambda draft: draft.write_bytes(content))
+        return self
+
+    def saved_to(self, path: Any) -> Self:
+        return self if path is None else self.save(path)
+
+    def _repr_svg_(self) -> str | None:
+        return self.svg

@@ -1,0 +1,79 @@
+"""The example notebooks run, in one kernel; and the cell magic."""
+
+import nbclient
+import nbformat
+import pytest
+from display.reading import Page, texts_in
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from support import EXAMPLES
+from traitlets.config import Config
+
+import hydedsl
+
+NOTEBOOKS = sorted(EXAMPLES.glob("*.ipynb"))
+
+
+def outputs_of(cells):
+    return [output for cell in cells for output in cell.get("outputs", [])]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_stored_without_outputs(path):
+    assert not outputs_of(nbformat.read(path, as_version=4).cells)
+
+
+def test_the_notebooks_run():
+    books = {path.stem: nbformat.read(path, as_version=4).cells for path in NOTEBOOKS}
+    whole = nbformat.v4.new_notebook()
+    for cells in books.values():
+        whole.cells += [nbformat.v4.new_code_cell("%reset -f"), *cells]
+    nbclient.execute(whole, cwd=str(EXAMPLES), timeout=240)
+
+    def shown(name, kind):
+        return [output["data"][kind] for output in outputs_of(books[name]) if kind in output.get("data", {})]
+
+    def printed(name):
+        return "".join(output.get("text", "") for output in outputs_of(books[name]))
+
+    assert {name: len(shown(name, "image/svg+xml")) for name in books} == {"albacore": 3, "diagnosis": 3, "learning": 2}
+    assert len(shown("albacore", "image/png")) == 7
+    assert "ConvergenceWarning" not in printed("albacore")
+    # By Bayes' rule: 0.12 * 0.8 / (0.55 * 0.15 + 0.33 * 0.3 + 0.12 * 0.8).
+    assert "34.6%" in texts_in(shown("diagnosis", "image/svg+xml")[1])
+    assert Page(shown("diagnosis", "text/html")[1]).rows[:3] == [["Fever", "→ Xray"], ["no", "no"], ["yes", "yes"]]
+    assert "Fitted to 400 rows" in printed("learning")
+    assert "did you mean `sand`?" in printed("learning")
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    settings = Config(HistoryManager={"enabled": False})
+    shell = InteractiveShell(settings, ipython_dir=str(tmp_path_factory.mktemp("ipython")))
+    hydedsl.load_ipython_extension(shell)
+    yield shell
+    shell.cleanup()
+
+
+def test_the_magic_keeps_a_model_and_draws_it(shell):
+    source = "time t\nx[t] ~ Normal(0, 1)\n"
+    assert shell.run_cell_magic("hyde", "", source) is shell.user_ns["model"]
+    assert str(shell.user_ns["model"]) == source
+    assert shell.run_cell_magic("hyde", "wide --base model -q", "x[t] ~ Normal(0, 2)") is None
+    assert str(shell.user_ns["wide"]) == source.replace("1", "2")
+    shell.user_ns["table"] = {"t": [7, 8, 9], "x": [0.1, 0.2, 0.3]}
+    assert "x[8]" in shell.run_cell_magic("hyde", "--steps 2 --data table", source).dot
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("", r":3:12: `mu` is not defined"),
+        ("2b", "cannot name"),
+        ("--base print", "holds a Model"),
+        ("--stepz", "stepz"),
+    ],
+)
+def test_a_mistake_in_a_cell_has_no_traceback(shell, line, words):
+    with pytest.raises(UsageError, match=words):
+        shell.run_cell_magic("hyde", line, "m = 1\nx ~ Normal(mu, 1)")
