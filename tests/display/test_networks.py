@@ -164,6 +164,7 @@ def test_mistakes(options, words, tmp_path, monkeypatch):
 
 
 def test_checking_a_model_loads_nothing_that_draws():
-    code = f"from hydedsl.cli import main; import sys; main(['check', {str(EXAMPLES / 'oil.hyde')!r}]); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    code = "import sys; from hydedsl.cli import main; main(); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "check", EXAMPLES / "oil.hyde"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert {"pandas", "matplotlib", "pygraphviz", "pygments", "IPython", "hydedsl.display"}.isdisjoint(loaded)
