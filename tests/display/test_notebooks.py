@@ -1,15 +1,15 @@
 """The example notebooks run, in one kernel; and the cell magic."""
 
+from types import SimpleNamespace
+
 import nbclient
 import nbformat
 import pytest
 from display.reading import Page, texts_in
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
 from support import EXAMPLES
-from traitlets.config import Config
 
-import hydedsl
+from hydedsl.notebook.magic import HydeMagics
 
 NOTEBOOKS = sorted(EXAMPLES.glob("*.ipynb"))
 
@@ -46,23 +46,22 @@ def test_the_notebooks_run():
     assert "did you mean `sand`?" in printed("learning")
 
 
-@pytest.fixture(scope="module")
-def shell(tmp_path_factory):
-    settings = Config(HistoryManager={"enabled": False})
-    shell = InteractiveShell(settings, ipython_dir=str(tmp_path_factory.mktemp("ipython")))
-    hydedsl.load_ipython_extension(shell)
-    yield shell
-    shell.cleanup()
+@pytest.fixture
+def magics():
+    """A real shell would take over this process's `__main__`. The notebooks use one."""
+    magics = HydeMagics()
+    magics.shell = SimpleNamespace(user_ns={})
+    return magics
 
 
-def test_the_magic_keeps_a_model_and_draws_it(shell):
+def test_the_magic_keeps_a_model_and_draws_it(magics):
     source = "time t\nx[t] ~ Normal(0, 1)\n"
-    assert shell.run_cell_magic("hyde", "", source) is shell.user_ns["model"]
-    assert str(shell.user_ns["model"]) == source
-    assert shell.run_cell_magic("hyde", "wide --base model -q", "x[t] ~ Normal(0, 2)") is None
-    assert str(shell.user_ns["wide"]) == source.replace("1", "2")
-    shell.user_ns["table"] = {"t": [7, 8, 9], "x": [0.1, 0.2, 0.3]}
-    assert "x[8]" in shell.run_cell_magic("hyde", "--steps 2 --data table", source).dot
+    assert magics.hyde("", source) is magics.shell.user_ns["model"]
+    assert str(magics.shell.user_ns["model"]) == source
+    assert magics.hyde("wide --base model -q", "x[t] ~ Normal(0, 2)") is None
+    assert str(magics.shell.user_ns["wide"]) == source.replace("1", "2")
+    magics.shell.user_ns["table"] = {"t": [7, 8, 9], "x": [0.1, 0.2, 0.3]}
+    assert "x[8]" in magics.hyde("--steps 2 --data table", source).dot
 
 
 @pytest.mark.parametrize(
@@ -74,6 +73,6 @@ def test_the_magic_keeps_a_model_and_draws_it(shell):
         ("--stepz", "stepz"),
     ],
 )
-def test_a_mistake_in_a_cell_has_no_traceback(shell, line, words):
+def test_a_mistake_in_a_cell_has_no_traceback(magics, line, words):
     with pytest.raises(UsageError, match=words):
-        shell.run_cell_magic("hyde", line, "m = 1\nx ~ Normal(mu, 1)")
+        magics.hyde(line, "m = 1\nx ~ Normal(mu, 1)")
