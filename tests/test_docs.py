@@ -38,6 +38,11 @@ def test_the_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_readme_shows_the_model_that_its_command_samples():
+    lines = (EXAMPLES / "albacore.hyde").read_text(encoding="utf-8").splitlines()
+    assert set(blocks(PAGES[0], "hyde")[0].splitlines()) <= {line.partition("#")[0].strip() for line in lines}
+
+
 def row(family):
     forms = [form for form in family.forms if family.rank or STAND_INS.isdisjoint(each.name for each in form)]
     by_position = set() if family.keywords_only else set(forms[0])
