@@ -206,3 +206,10 @@ def test_the_command_saves_a_model_that_fits(tmp_path, capsys):
     assert set(hydedsl.load(out).fit(table).graph.edges) == oracles.CLINIC
     assert main(["learn", table, "--out", out.replace(".hyde", ".bif")]) == 1
     assert main(["learn", table, "--out", table]) == 1
+
+
+@pytest.mark.parametrize("name", ["net.hyde", "net.bif.gz"])
+def test_a_model_is_not_taken_for_a_table(name, tmp_path):
+    hydedsl.parse("rain in {yes, no} ~ [0.2, 0.8]").save(tmp_path / name)
+    with pytest.raises(hydedsl.DataError, match="a model's file"):
+        learn_structure(tmp_path / name)

@@ -40,7 +40,7 @@ def summarise(
     value = (total - cases.rows * cases.log_scale) * (1 if options.is_bayesian else -2)
     is_scored = math.isfinite(value)
     rows = f"{cases.rows:,} row{'s' * (cases.rows != 1)}{' with blanks' * cases.has_blanks}"
-    score = f", {SCORES[options.score]} {value:.2f}" * is_scored
+    score = f", {SCORES[options.score]} {value:z.2f}" * is_scored
     headline = f"Learned from {rows} by {METHODS[options.method]}: {len(arcs):,} arc{'s' * (len(arcs) != 1)}{score}."
     notes = (
         *(f"Left out {name!r}: {reason}." for name, reason in variables.left_out.items()),
