@@ -101,3 +101,10 @@ def _picked(site: Site, distribution: Distribution, mask: np.ndarray, rng: Gener
     if count := int(np.count_nonzero(mask)):
         values[mask] = pick(select(distribution, site.shape, mask), (count,), site.cells.event, rng)
     return values
+
+
+def drawn_by_logs(heights: np.ndarray, rng: Generator) -> np.ndarray:
+    """A place along the first axis, by these log weights."""
+    heights = np.fmax(heights, -np.inf)
+    running = np.cumsum(np.exp(heights - heights.max(axis=0)), axis=0)
+    return (running[:-1] <= rng.random(heights.shape[1:]) * running[-1]).sum(axis=0)

@@ -3,8 +3,6 @@
 The place of every number that a bucket multiplies is worked out once, so that a sweep is two plain loops.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hydedsl.elimination.buckets import Buckets, linked_lists, make_buckets, volume
@@ -15,25 +13,17 @@ from hydedsl.kernels.factors import Factors
 _TINY = 1e-200
 
 
-class Wiring(NamedTuple):
-    """Where each bucket's table, message and `places` start. It has a run of places for each thing that it takes in.
-
-    Messages lie after the factors' numbers. A table's own variable changes slowest.
-    """
-
-    tables: np.ndarray
-    messages: np.ndarray
-    starts: np.ndarray
-    places: np.ndarray
-
-
 def _plan(starts: np.ndarray, members: np.ndarray, sizes: np.ndarray, limit: float) -> tuple:
     rank = greedy_order(starts, members, np.maximum(sizes, 2), np.zeros(len(sizes), np.bool_), 0)
     return make_buckets(starts, members, sizes, rank, limit)[:]
 
 
 def _wire(planned: tuple, own: tuple, sizes: np.ndarray, count: int) -> tuple:
-    """The factors' `values` say which of `count` numbers each of their entries is."""
+    """Where each bucket's table, message and places start, and the places: a run for each thing that it takes in.
+
+    The factors' `values` say which of `count` numbers each of their entries is. Messages lie after those numbers.
+    A table's own variable changes slowest.
+    """
     buckets, factors = Buckets(*planned), Factors(*own)
     total = len(buckets.parent)
     first_factor, next_factor = linked_lists(buckets.home, total)

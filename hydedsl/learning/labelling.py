@@ -53,7 +53,7 @@ def labelled(program: language.Program, network: Network, data: Data) -> tuple[l
     for entry in supply.entries:
         columns.setdefault(entry.node.name, []).append(entry.column)
     for node in (node for node in learned if node.name not in columns):
-        _refuse_absence(node, supply, network)
+        _refuse_absence(node, supply)
     found = {node.name: labels for node in undecided if (labels := _labels(node, columns.get(node.name, ())))}
     for node in (node for node in undecided if node.labels and node.name not in found):
         message = f"the model compares `{node.name}` with text, but its column holds numbers"
@@ -89,7 +89,7 @@ def _is_undecided(node: Node) -> bool:
     return not node.is_condition and all(FAMILIES[str(family)].shape is Shape.CATEGORY for family in draws)
 
 
-def _refuse_absence(node: Node, supply: Supply, network: Network) -> None:
+def _refuse_absence(node: Node, supply: Supply) -> None:
     """A node without a column is hidden, if the model says what it holds and no column seems to be meant for it."""
     for heading, description in supply.unused:
         if is_near_miss(heading, node.name):

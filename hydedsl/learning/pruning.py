@@ -46,7 +46,7 @@ def pruned(program: s.Program, network: Network, data: Data, dimensions: Any, se
         except NotBlocks as reason:
             hint = 'fit each size with `method="vb"`, and compare `attrs["elbo"]`'
             raise InferenceError(f"this model cannot be pruned, because {reason}", hint=hint) from None
-        names = _candidates(climber.bound, data, program, dimensions)
+        names = _candidates(climber.bound, program, dimensions)
         fit = first = _Fit(program, network, climber, climber.best(rng, {}))
         for name in names:
             while (fewer := _with_one_fewer(fit, name, data, rng)) and fewer.climb.height > fit.climb.height - _ALIKE:
@@ -66,7 +66,7 @@ def _root(network: Network, dimension: Any) -> Any:
     return (network.dimensions[dimension].alias_of or dimension) if isinstance(dimension, str) else None
 
 
-def _candidates(bound: Bound, data: Data, program: s.Program, wanted: Any) -> list[str]:
+def _candidates(bound: Bound, program: s.Program, wanted: Any) -> list[str]:
     """The dimensions with declared labels that only latent nodes have."""
     network, values = bound.structure.plan.network, bound.structure.plan.observations.values
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from hydedsl.evaluate.choosers import drawn_by_logs
 from hydedsl.inference.mcmc.target import Target
 from hydedsl.lowering.conditionals import local_terms
 from hydedsl.lowering.variables import Free
@@ -67,7 +68,7 @@ class Gibbs:
             heights = self._terms(tried)
             if sums is not None:
                 heights = (sums @ heights.reshape(-1, sums.shape[1]).T).T.reshape(*tried.shape[:2], -1)
-            points[:, entries] = lowest[:, entries] + strides[:, entries] * _drawn(heights + excluded, rng)
+            points[:, entries] = lowest[:, entries] + strides[:, entries] * drawn_by_logs(heights + excluded, rng)
         if is_tuning:
             self._strides += _LEARNING_RATE * (abs(points - before).mean(axis=0) - self._strides)
             np.maximum(self._strides, 0.5, out=self._strides)
@@ -89,14 +90,7 @@ class Gibbs:
         lowest = points[:, entries] - self._rng.integers(_BLOCK_WINDOW, size=(len(points), count))
         tried = np.repeat(points[None], len(codes), axis=0)
         tried[..., entries] = codes + (self._states[entries] == 0) * lowest
-        points[:] = tried[_drawn(self._density(tried)[1][..., 0], self._rng), np.arange(len(points))]
-
-
-def _drawn(heights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A place along the first axis, by these log weights."""
-    heights = np.fmax(heights, -np.inf)
-    running = np.cumsum(np.exp(heights - heights.max(axis=0)), axis=0)
-    return (running[:-1] <= rng.random(heights.shape[1:]) * running[-1]).sum(axis=0)
+        points[:] = tried[drawn_by_logs(self._density(tried)[1][..., 0], self._rng), np.arange(len(points))]
 
 
 def _states(free: Free) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hydedsl.evaluate.choosers import drawn_by_logs
 from hydedsl.learning.structure.cases import Cases
 from hydedsl.learning.structure.families import Family, SoftmaxFamily, fit_family
 from hydedsl.learning.structure.graphs import Graph, members
@@ -49,8 +50,7 @@ class Filling:
 
     def _labels(self, rows: Cases, node: int, families: list[Family]) -> np.ndarray:
         logs = np.array([_log_chances(rows, node, code, families) for code in range(rows.sizes[node])])
-        chances = np.exp(logs - logs.max(axis=0)).cumsum(axis=0)
-        return (chances[:-1] < self._rng.random(len(rows)) * chances[-1]).sum(axis=0)
+        return drawn_by_logs(logs, self._rng)
 
     def _numbers(self, rows: Cases, node: int, families: list[Family]) -> np.ndarray:
         """The Normal families give a parabola, and so a draw. The softmax ones accept it or not."""
