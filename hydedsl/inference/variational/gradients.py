@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import softmax
 
 from hydedsl.errors import InferenceError, listing
 from hydedsl.inference.mcmc.geometry import Geometry, carried_over
@@ -25,8 +26,9 @@ from hydedsl.plan.passes import Passes, run_passes
 
 MOST_CORRELATED = 150
 _FEW_PAIRS, _PAIRS_A_VARIABLE, _FEWEST_PAIRS = 16, 4, 100
-_MOST_ROUNDS, _STEPS_A_ROUND, _SMALL_GAIN = 40, 60, 0.02
+_MOST_ROUNDS, _STEPS_A_ROUND, _SMALL_GAIN, _MOST_HALVINGS = 40, 60, 0.02, 100
 _CHECKING_DRAWS, _NUMBERS_AT_ONCE = 2000, 2**22
+_NEARBY, _WALL_DRAWS, _DRAWS_A_VARIABLE, _MOST_REWEIGHTINGS, _PATIENCE = 2.0, 100, 100, 60, 4
 
 type Tell = Callable[[int, float], None]
 
@@ -54,7 +56,7 @@ class _Fit:
 
     def climbed(self, noise: np.ndarray, tell: Tell, rounds: int = _MOST_ROUNDS) -> _Fit:
         fit = self
-        for _ in range(60):  # A wide start may reach where the density is 0.
+        for _ in range(_MOST_HALVINGS):  # A wide start may reach where the density is 0.
             if np.isfinite(self.target.density(fit.at(noise))[1]).all():
                 break
             fit = replace(fit, root=fit.root / 2)
@@ -106,6 +108,24 @@ class _Fit:
         elbo = ratios[is_valid].mean() + self.entropy + np.log(is_valid.mean())
         return float(elbo), float(ratios[is_valid].std() / np.sqrt(is_valid.sum()))
 
+    def meets_a_wall(self, rng: np.random.Generator) -> bool:
+        """Whether the density is 0 close by. L-BFGS then stops as soon as one of its draws gets there."""
+        points = replace(self, root=_NEARBY * self.root).points(_WALL_DRAWS, rng)
+        return not np.isfinite(self.target.density(points)[1]).all()
+
+    def reweighted(self, rng: np.random.Generator) -> _Fit:
+        """A step of EM for a Gaussian that is cut off, towards the moments of its draws weighted by the density."""
+        noise = rng.standard_normal((max(_CHECKING_DRAWS, _DRAWS_A_VARIABLE * len(self.mean)), len(self.mean)))
+        logs = self.target.density(self.at(noise))[1][:, 0] + (noise**2).sum(axis=1) / 2
+        is_valid, weights = np.isfinite(logs), np.ones(len(noise))
+        for power in 0.5 ** np.arange(40):  # Tempered, until enough draws count.
+            own = softmax(power * logs[is_valid])
+            if len(own) * (own @ own) < 2:
+                break
+        weights[is_valid] = own * len(own)
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(noise.T, aweights=weights)))
+        return replace(self, mean=self.at(np.average(noise, 0, weights)), root=self.root @ root)
+
     def valid_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         points, pending = np.empty((count, len(self.mean))), np.arange(count)
         while len(pending):
@@ -148,6 +168,8 @@ def by_gradients(plan: Plan, init: Mapping[str, np.ndarray], rng: np.random.Gene
     fits = [max(trials, key=lambda fit: fit.trace[-1]).climbed(few, tell)]
     fits += [fit.climbed(_noise(_FEW_PAIRS, len(fit.mean), rng), tell) for fit in _not_centred(fits[0], passes, rng)]
     fit = _correlated(max(fits, key=lambda fit: fit.trace[-1]), rng, tell)
+    if fit.meets_a_wall(rng):
+        fit = _up_to_walls(fit, rng, tell) if fit.root.ndim == 2 else replace(fit, has_settled=False)
     elbo, error = fit.checked(rng)
     kept = "all their correlations" if fit.root.ndim == 2 else "no correlations"
     return Approximation(
@@ -178,6 +200,26 @@ def _correlated(fit: _Fit, rng: np.random.Generator, tell: Tell) -> _Fit:
         return fit
     noise = _noise(max(_FEWEST_PAIRS, _PAIRS_A_VARIABLE * size), size, rng)
     return replace(fit, root=np.diag(fit.root), trace=[]).climbed(noise, tell)
+
+
+def _up_to_walls(fit: _Fit, rng: np.random.Generator, tell: Tell) -> _Fit:
+    """Without gradients, which know nothing of where the density ends. A fit that began at a wall must first widen."""
+    trace = [fit.checked(rng)[0]]
+    for _ in range(_MOST_HALVINGS):
+        if not (height := (wider := replace(fit, root=2 * fit.root)).checked(rng)[0]) > trace[-1]:
+            break
+        fit, trace[-1] = wider, height
+    tried, misses = fit, 0
+    for _ in range(_MOST_REWEIGHTINGS):
+        height = (tried := tried.reweighted(rng)).checked(rng)[0]
+        misses = 0 if height > trace[-1] + _SMALL_GAIN else misses + 1
+        if height > trace[-1]:
+            fit = tried
+            trace.append(height)
+        tell(len(trace), trace[-1])
+        if misses == _PATIENCE:
+            break
+    return replace(fit, trace=trace, has_settled=misses == _PATIENCE)
 
 
 def _drawer(target: Target, names: Sequence[str], fit: _Fit | None = None) -> Draws:
