@@ -1,6 +1,6 @@
 """Drops the sources or components without which the variational bound is higher."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +23,7 @@ from hydedsl.inference.variational.structure import structure_of
 from hydedsl.language import syntax as s
 from hydedsl.learning.fitted import comments
 from hydedsl.learning.labelling import label_list
+from hydedsl.network.learnable import learned_nodes, not_yet_learned
 from hydedsl.network.network import Network
 from hydedsl.plan import make_plan
 
@@ -39,6 +40,8 @@ class _Fit:
 
 
 def pruned(program: s.Program, network: Network, data: Data, dimensions: Any, seed: Any) -> s.Program:
+    if learned := learned_nodes(network):
+        raise not_yet_learned(learned[0])
     rng, data = generator(0 if seed is None else seed), opened(Needs(network), data)
     with arithmetic():
         try:
@@ -77,7 +80,8 @@ def _candidates(bound: Bound, program: s.Program, wanted: Any) -> list[str]:
 
     free = along(bound.unknowns) - along(values)
     found = [name for name, each in network.dimensions.items() if name in free and each.labels and not each.is_time]
-    for name in (listed := found if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)):
+    is_list = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    for name in (listed := found if wanted is None else list(wanted) if is_list else [wanted]):
         if name not in found:
             hint = did_you_mean(name, found) or "it must have declared labels, and no data along it"
             raise InferenceError(f"`{name}` is not a dimension of sources or components", program.name, hint)

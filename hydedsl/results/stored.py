@@ -56,6 +56,8 @@ def as_result(tree: Any) -> xr.DataTree:
         raise InferenceError("`posterior` is not a result of hydedsl's `sample`", hint=hint)
     if tree.attrs.get("format", FORMAT) > FORMAT:
         raise InferenceError("this posterior was saved by a later hydedsl", hint="upgrade hydedsl")
+    if not tree["posterior"].data_vars:
+        raise InferenceError("the posterior has no draws", hint="sample again, with the nodes that you need in `keep`")
     if not all(tree["posterior"].sizes.get(dim) for dim in SAMPLE_DIMS):
         raise InferenceError("the posterior has lost `chain` or `draw`", hint="select with lists: `sel(chain=[0])`")
     return tree

@@ -15,7 +15,7 @@ from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 
 import hydedsl
 from hydedsl import cli
-from hydedsl.inference.variational import bound, climbing, fitting, gaussian
+from hydedsl.inference.variational import bound, fitting, gaussian
 
 
 def fit(source, data, **options):
@@ -101,16 +101,27 @@ def test_coefficients_that_stand_in_for_each_other_reach_least_squares():
     assert [float(means[name]) for name in "abc"] == pytest.approx(np.polyfit(year, Y, 2), rel=1e-3)
 
 
-def test_a_product_of_three_nodes_does_not_die(monkeypatch):
-    monkeypatch.setattr(climbing, "_MOST_STARTS", 1)
+def test_a_product_of_three_nodes_does_not_die():
     source = "dim i\ndim j\ndim k\na[i] ~ Normal(0, 2)\nb[j] ~ Normal(0, 2)\nc[k] ~ Normal(0, 2)\n"
     y = np.einsum("i,j,k", Y, Y[:4], Y[3:])
     means = fit(f"{source}y[i, j, k] ~ Normal(a[i] * b[j] * c[k], 0.5)", {"y": y})["mean"]
     assert (means["a"] * means["b"] * means["c"]).values == pytest.approx(y, abs=0.2)
 
 
-def test_twin_components_part_to_take_the_clusters_that_were_merged(monkeypatch):
-    monkeypatch.setattr(climbing, "_MOST_STARTS", 1)
+def test_a_mixture_follows_a_whole_init_and_survives_a_partial_one():
+    source = "dim i\ndim k = 2\nmu[k] ~ Normal(0, 9)\ntau ~ Gamma(1, 1)\nz[i] in k ~ [0.5, 0.5]\n"
+    source, data = f"{source}y[i] ~ Normal(mu[z[i]], tau=tau)", {"y": np.repeat([-4, 4], 30) + np.tile(Y - 1, 10) / 3}
+    for mu in ([4, -4], [-4, 4]):
+        assert fit(source, data, init={"mu": mu})["mean"]["mu"].values == pytest.approx(mu, abs=0.5)
+    tree = fit(source, data, init={"z": [1] + [None] * 59})
+    assert abs(tree["mean"]["mu"]).min() > 3
+    with pytest.raises(hydedsl.InferenceError, match="`init` gives `tau`"):
+        fit(source, data, init={"tau": -1})
+    with pytest.raises(hydedsl.InferenceError, match="has no draws"):
+        hydedsl.parse(source).query("mu", posterior=tree)
+
+
+def test_twin_components_part_to_take_the_clusters_that_were_merged():
     source = "dim i\ndim k = 6\nw[:k] ~ Dirichlet(1)\nmu[k] ~ Normal(0, 30)\nz[i] in k ~ Categorical(w)\n"
     y = np.random.default_rng(0).normal(np.repeat(6 * np.arange(6), 20))
     means = fit(f"{source}y[i] ~ Normal(mu[z[i]], 1)", {"y": y})["mean"]["mu"]
@@ -176,6 +187,15 @@ def test_other_models_are_fitted_by_gradients():
     assert float(tree["mean"]["b"]) == pytest.approx(on_grid(grid, logs)[0], abs=0.06)
 
 
+@pytest.mark.parametrize(
+    ("line", "y", "low", "high", "power"), [("Uniform(0, a)", 2, 2, 20, -5), ("Bernoulli(a)", 1, 1e-6, 1, 5)]
+)
+def test_a_density_may_end_at_a_wall(line, y, low, high, power):
+    tree, grid = fit(f"dim i\na ~ Gamma(1, 1)\ny[i] ~ {line}", {"y": [y] * 5}), np.linspace(low, high, 5001)
+    mean, sd = on_grid(grid, power * np.log(grid) - grid)
+    assert [float(tree[group]["a"]) for group in ("mean", "sd")] == pytest.approx([mean, sd], abs=0.3 * sd)
+
+
 def test_a_large_fit_stores_moments_in_place_of_draws(monkeypatch, tmp_path):
     monkeypatch.setattr(fitting, "fits", lambda numbers: numbers < 1e6)
     model = hydedsl.load(EXAMPLES / "factors.hyde")
@@ -196,6 +216,8 @@ def test_pruning_keeps_the_sources_and_components_that_pay():
     assert len(mixture.prune({"y": y}, "k").network.dimensions["k"].labels) == 2
     with pytest.raises(hydedsl.InferenceError, match="`i` is not a dimension of sources"):
         mixture.prune({"y": y}, "i")
+    with pytest.raises(hydedsl.InferenceError, match="`3` is not a dimension of sources"):
+        mixture.prune({"y": y}, 3)
 
 
 @pytest.mark.parametrize(

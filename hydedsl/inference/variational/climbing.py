@@ -51,24 +51,25 @@ class Climber:
         self._starter, self._rotations = Starter(bound), list(rotations_of(bound))
         self._together = Together(bound)
 
-    def start(self, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> Climb:
-        return Climb(self._starter(rng, self._rotations, init))
+    def start(self, rng: np.random.Generator, init: Mapping[str, np.ndarray], is_rough: bool = False) -> Climb:
+        return Climb(self._starter(rng, self._rotations, init, is_rough))
 
     def best(self, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> Climb:
         """Sources that can be turned have no poor optimum to speak of, so one start does."""
         turned = {name for rotation in self._rotations for name in rotation.sides}
         count = np.clip(_CELLS_FOR_STARTS // self.bound.cells, 1, _MOST_STARTS)
-        count = 1 if init or self._starter.scattered <= turned else count
-        trials = (self.go_on(self.start(rng, init), _TRIAL_SWEEPS) for _ in range(count))
+        is_placed = self._starter.is_placed_by(init)
+        count = 1 if is_placed or self._starter.scattered <= turned else count
+        trials = (self.go_on(self.start(rng, init, not is_placed), _TRIAL_SWEEPS) for _ in range(count))
         climb = self.go_on(max(trials, key=lambda climb: climb.height))
-        while not init and (better := self._regrouped(climb, rng)):
+        while not is_placed and (better := self._regrouped(climb, rng)):
             climb = self.go_on(better)
         return climb
 
     def _regrouped(self, climb: Climb, rng: np.random.Generator) -> Climb | None:
         """A higher one, in which a component that was idle or a twin shares the cells of another."""
         for guesses in regrouped(climb.beliefs, rng):
-            trial = self.go_on(Climb(self._starter(rng, self._rotations, guesses, is_rough=True)), _TRIAL_SWEEPS)
+            trial = self.go_on(self.start(rng, guesses, is_rough=True), _TRIAL_SWEEPS)
             if trial.height > climb.height + _WORTH_REGROUPING:
                 return trial
         return None

@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from hydedsl.errors import InferenceError
 from hydedsl.evaluate.cells import ramp
 from hydedsl.inference.variational import cellwise
 from hydedsl.inference.variational.beliefs import Belief, Unknown
@@ -17,6 +18,7 @@ from hydedsl.inference.variational.statistics import STATES, VALUE
 # While the sources find their places, the data counts as if its noise were so much smaller.
 _ON_DATA, _ON_PRODUCTS = 100.0, 10.0
 _ROUNDS_FOR_NOISE, _ROUNDS_FOR_SOURCES = 2, 4
+_OFF_THE_END = 0.01
 _ALIKE, _IDLE, _MOST_SPLITS = 0.25, 0.1, 3
 
 
@@ -57,12 +59,27 @@ class Starter:
         variances = [np.nanvar(values[:: 1 + len(values) // 100_003]) for values in samples]
         return float(max((each for each in variances if each > 0), default=1))
 
+    def is_placed_by(self, init: Mapping[str, np.ndarray]) -> bool:
+        """Whether it gives a whole node that tells the sources or the components apart."""
+        products = (term for factor in self._emphasis for term in factor.density.residual if len(term.atoms) > 1)
+        mixed = (factor.density for factor in self._emphasis if self.scattered & nodes_in(factor.density.precision))
+        telling = self.scattered | nodes_in(products) | nodes_in(term for each in mixed for term in each.residual)
+        of_data = (f.density for f in self._bound.factors if f.density.node not in self.scattered)
+        plain = (term for each in of_data for term in each.plain if self.scattered & nodes_in([term]))
+        telling |= nodes_in(plain) - self._scales.keys()
+        whole = (name for name in init.keys() & telling if not self._lacks_cells(name, init[name]))
+        return any(whole) or not self.scattered
+
+    def _lacks_cells(self, name: str, given: np.ndarray) -> bool:
+        latent = self._bound.unknowns[name].layout.latent
+        return bool((np.isnan(given) & (True if latent is None else latent)).any())
+
     def __call__(
         self,
         rng: np.random.Generator,
         rotations: list[Rotation],
         init: Mapping[str, np.ndarray],
-        is_rough: bool = False,
+        is_rough: bool,
     ) -> dict[str, Belief]:
         """The nodes of `init` begin at its values, and the others follow them. If it `is_rough`, it is only a guess."""
         bound, order = self._bound, self.order
@@ -92,7 +109,17 @@ class Starter:
             return guess
         if issubclass(unknown.family, cellwise.Categorical) and given.ndim < guess.ndim:
             given = np.where(np.isnan(given), np.nan, given == ramp(unknown.size, 0, guess.ndim))
+        if issubclass(unknown.family, cellwise.Gamma | cellwise.Dirichlet):
+            given = self._inside(unknown, given)
         return np.where(np.isnan(given), guess, given)
+
+    def _inside(self, unknown: Unknown, given: np.ndarray) -> np.ndarray:
+        """Positive values, or chances, just off the ends of their range."""
+        top = 1 if issubclass(unknown.family, cellwise.Dirichlet) else np.inf
+        if ((given < 0) | (given > top)).any():
+            span = self._bound.structure.plan.network.nodes[unknown.name].span
+            raise InferenceError(f"`init` gives `{unknown.name}` a value that it cannot have", span)
+        return np.where(given == 0, _OFF_THE_END, np.where(given == top, 1 - _OFF_THE_END, given))
 
     def _unaided(self, unknown: Unknown, rng: np.random.Generator) -> np.ndarray:
         family, shape = unknown.family, unknown.layout.shape
