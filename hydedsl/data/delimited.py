@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import string
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -46,6 +47,8 @@ class _Shape:
 def read_delimited(text: str, source: str, names: Collection[str]) -> Table:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n")  # What writing CRLF through a text file on Windows gives.
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # It was copied from a chat or a README.
+        text = text.rstrip().lstrip("`").lstrip(string.ascii_letters).removesuffix("```")
     separators = list(_SEPARATORS)
     if declared := _DECLARED_SEPARATOR.match(text):
         text, separators = text[declared.end() :], [declared[1]]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hydedsl.data.dates import iso_dates, parse_dates
 from hydedsl.data.numbers import TRUTHS, parse_numbers
-from hydedsl.data.table import MISSING_WORDS, Column, first_true, plain_text
+from hydedsl.data.table import MISSING_WORDS, USUAL_WIDTH, Column, first_true, plain_text
 from hydedsl.errors import DataError, did_you_mean, listing
 from hydedsl.network.frame import codes_in, label_array
 from hydedsl.network.labels import Label, as_label, label_text
@@ -21,9 +21,10 @@ BLANK = -1
 _EXACT_IN_FLOAT = 2.0**53
 _MOST_SUGGESTED = 1000
 _HEAD, _MOST_WORDS = 50, 1000
-_WORD = re.compile(r"(?!.*(?:[0-9]{4}|  |[.,;]$))[A-Za-z]([ -~]*[!-~])?")
-_UNTIDY = r"[.,;]$|  |[^ -~]"
-_USUAL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys(map(ord, "\u200b\u2060\xad"))
+_WORD = re.compile(r"(?!.*(?:[0-9]{4}|  |[.,;>]$))[A-Za-z]([ -~]*[!-~])?")
+_UNTIDY = r"[.,;>]$|^\*|  |[^ -~]"
+_PASTED = re.compile(r"[\u200b\u2060\xad]|\x1b\[[0-9;]*m|</?(?:b|i|em|strong)>|&nbsp;$")
+_IN_BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _STRAY_STOP = re.compile(r"(?:(?<=[^\W\d]{3})|(?<=^[Nn][Oo])) ?[.,;。]$")
 
 
@@ -45,8 +46,11 @@ class Coded:
 
 
 def tidy(text: str) -> str:
-    """Without slips of typing: full-width letters, doubled or invisible spaces, a stop after a word."""
-    return _STRAY_STOP.sub("", " ".join(text.translate(_USUAL_WIDTH).split()))
+    """Without slips: full-width letters, doubled or invisible spaces, a stop after a word, pasted emphasis."""
+    if text.isascii() and text.isalnum():
+        return text
+    text = " ".join(_PASTED.sub("", text.translate(USUAL_WIDTH)).split())
+    return _STRAY_STOP.sub("", bold[1] if (bold := _IN_BOLD.fullmatch(text)) else text)
 
 
 def _without_slips(coded: Coded) -> Coded:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hydedsl.data.table import MISSING_WORDS, Column, first_true
+from hydedsl.data.table import MISSING_WORDS, USUAL_WIDTH, Column, first_true
 from hydedsl.errors import DataError
 
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
@@ -112,6 +112,8 @@ def _plain_numbers(text: pd.Series) -> np.ndarray | None:
 
 def _tidied(text: pd.Series) -> pd.Series:
     text = text.astype("str").str.strip().str.replace("−", "-").str.replace("–", "-")
+    if (is_wide := text.str.contains("[！-～]")).any():
+        text = text.mask(is_wide, text[is_wide].str.translate(USUAL_WIDTH))
     return text.mask(text.isin(MISSING_WORDS))
 
 

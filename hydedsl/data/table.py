@@ -19,6 +19,9 @@ type Cells = np.ndarray | pd.Series
 
 MISSING_WORDS = ("", "NA", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null")
 
+USUAL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+"""For `translate`: East Asian keyboards type full-width letters, digits and signs."""
+
 WORTH_PACKING = 200_000
 """In a table with this many rows, a column that repeats a few words keeps each only once."""
 

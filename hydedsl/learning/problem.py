@@ -20,7 +20,7 @@ from hydedsl.learning.learner import Estimate, Learner
 from hydedsl.learning.lessons import Lesson, lessons_of
 from hydedsl.learning.regression import RegressionLearner
 from hydedsl.learning.seeds import seeded
-from hydedsl.learning.table import TableLearner
+from hydedsl.learning.table import TableLearner, require_room_for_tables
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Constant, Expr
 from hydedsl.network.laws import Draw
@@ -95,6 +95,7 @@ def pose(program: language.Program, network: Network, data: Data, pseudocount: A
     network = with_rows_as_cases(network)
     observations = bind(network, data, code_type=np.float32)
     lessons = lessons_of(program, network, observations.frame)
+    require_room_for_tables(lessons)
     learned = [lesson.node.name for lesson in lessons]
     plan = make_plan(*before_decisions(_with_stand_ins(network, lessons), observations, learned))
     _require_evidence(plan, lessons)

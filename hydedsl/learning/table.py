@@ -11,10 +11,22 @@ from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.learning.learner import Estimate, Weighted
 from hydedsl.learning.lessons import Lesson
+from hydedsl.memory import require_memory
 from hydedsl.network.expressions import Expr
 
 MOST_ENTRIES = 4_000_000
+_BYTES_AN_ENTRY = 48
 _MOST_SHRINKING = 0.01  # An extrapolated chance keeps this share, since EM could never bring it back from 0.
+
+
+def _shape(lesson: Lesson) -> tuple[int, ...]:
+    return *(len(cause.labels or ()) for cause in lesson.causes), len(lesson.labels or ())
+
+
+def require_room_for_tables(lessons: Sequence[Lesson]) -> None:
+    """One that is past the limit gets its own message."""
+    entries = sum(min(prod(_shape(lesson)), MOST_ENTRIES) for lesson in lessons if not lesson.family)
+    require_memory(_BYTES_AN_ENTRY * entries, ModelError, "learning these tables", None, "give nodes fewer parents")
 
 
 class TableLearner:
@@ -22,7 +34,7 @@ class TableLearner:
 
     def __init__(self, lesson: Lesson, pseudocount: float, known: Evaluator) -> None:
         self.lesson = lesson
-        self.shape = (*(len(cause.labels or ()) for cause in lesson.causes), len(lesson.labels or ()))
+        self.shape = _shape(lesson)
         if prod(self.shape) > MOST_ENTRIES:
             message = f"the table of `{lesson.node.name}` would have {prod(self.shape):,} entries"
             hint = "give it fewer parents, or make it a regression with `family=Categorical`"

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 from data.support import MEAN, assert_refused, assert_values, bound, labels, nan
 
+import hydedsl
+
 GAMES = "dim game\ndim team\ninput winner[game] in team\ninput loser[game] in team\nskill[team] ~ Normal(0, 1)"
 COINS = "dim i\nheads[i] ~ Bernoulli(0.5)"
 
@@ -103,3 +105,25 @@ def test_where_it_does_not_they_need_not_be():
 
 def test_a_literal_must_be_as_long_as_its_dimension():
     assert_refused("dim k\ninput x[k]\nw = x @ [1, 2]", {"x": [1, 2, 3]}, "2 entries", "3 labels")
+
+
+SLIPS = ["negative.", "negative ,", "ｎｅｇａｔｉｖｅ", "nega\u200btive", "**negative**", "<b>negative</b>&nbsp;"]
+
+
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_slip_makes_no_new_label(slip):
+    tests = ["negative", slip, "positive"]
+    assert labels(bound("dim k\nz[k] ~ Normal(0, 1)", {"k": tests, "z": [1, 1, 2]}), "k") == ["negative", "positive"]
+    assert_values(bound("dim i\nz[i] in {negative, positive} ~ [0.5, 0.5]", {"z": tests}), z=[0, 0, 1])
+    fitted = hydedsl.parse("z ~ learn()").fit(pd.DataFrame({"z": [*tests, "Negative."]}), pseudocount=0)
+    assert fitted.query("z")["z"].to_dict() == {"negative": 0.75, "positive": 0.25}
+
+
+def test_signs_that_carry_meaning_keep_labels_apart():
+    names = ["A", "A.", "B+", "B-", "Inc.", "good", "good?", "v1", "v1."]
+    assert labels(bound("dim k\nz[k] ~ Normal(0, 1)", {"k": names, "z": range(9)}), "k") == names
+    assert_values(bound('dim i\nz[i] in {etc, "etc."} ~ [0.5, 0.5]', {"z": ["etc.", "etc"]}), z=[1, 0])
+
+
+def test_full_width_digits_in_a_fenced_file(saved):
+    assert_values(bound("dim i\ny[i] ~ Normal(0, 1)", saved("```csv\ny,z\n－６．５,a\n2,b\n```\n")), y=[-6.5, 2])

@@ -77,3 +77,8 @@ def test_chains_agree_on_the_names_of_hidden_labels():
 def test_a_posterior_of_other_lines_is_refused(tables):
     with pytest.raises(hydedsl.InferenceError, match="not sampled with this line for `b`"):
         PAIR.replace("b ~ learn()").query("b", posterior=tables)
+
+
+def test_explain_asks_for_the_data():
+    with pytest.raises(hydedsl.DataError, match="`a` is learned from data"):
+        hydedsl.parse("a ~ learn()").explain()
