@@ -64,12 +64,16 @@ def _needs_numbers[F: Callable](method: F) -> F:
 
     @wraps(method)
     def call(self: Model, *arguments: Any, **options: Any) -> Any:
-        if self._learns:
-            self, tree = self._as_sampled(options.get("posterior"))
-            from hydedsl.learning.bayesian import without_cases
+        if not self._learns:
+            return method(self, *arguments, **options)
+        full, tree = self._as_sampled(options.get("posterior"))
+        from hydedsl.learning.bayesian import without_cases
+        from hydedsl.results.answer import Answer
 
-            options["posterior"] = without_cases(tree)
-        return method(self, *arguments, **options)
+        found = method(full, *arguments, **options | {"posterior": without_cases(tree)})
+        if isinstance(found, Answer) and found.scene:
+            found.set_in(found.scene._replace(priors=full.network.nodes.keys() - self.network.nodes.keys()))
+        return found
 
     return cast(F, call)
 
@@ -193,6 +197,12 @@ class Model:
             network, data = with_priors(self._program, network, data)[:2]
         found = bind(network, data)
         return found.observed, found.frame.labels[network.time.name].tolist() if network.time else None
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        from hydedsl.display.networks import is_drawn_unasked
+
+        hint = ": too large to draw unasked. Use `plot()`, or `plot(around=...)` for a part."
+        printer.text(repr(self) + hint * (not is_drawn_unasked(self.network)))
 
     def _repr_svg_(self) -> str | None:
         from hydedsl.display.networks import is_drawn_unasked

@@ -69,7 +69,7 @@ def _report(call: argparse.Namespace) -> int:
         if call.data:
             print("warning: `--data` is not read, since the fit holds its own", file=sys.stderr)
         tree = as_result(call.posterior or call.model)
-        if not is_a_fit and load(call.model).network != parse(str(tree.attrs.get("source", ""))).network:
+        if not is_a_fit and parse(str(load(call.model))).network != parse(str(tree.attrs.get("source", ""))).network:
             hint = f"for a report on that fit, run `hyde report {call.posterior}`; or leave `--posterior` out"
             raise HydeError("this posterior was sampled from another model", call.posterior, hint)
     report(tree, call.out, title=call.title or Path(call.model).stem, seed=call.seed or 0)

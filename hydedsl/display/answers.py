@@ -15,6 +15,7 @@ from hydedsl.display.styles import Style
 from hydedsl.display.text import short
 from hydedsl.errors import HydeError, did_you_mean
 from hydedsl.network.labels import as_label
+from hydedsl.network.network import Role
 
 type Tables = Mapping[str, pd.Series | pd.DataFrame]
 
@@ -34,7 +35,9 @@ def answer_picture(
     if kind == "network" or (kind == "auto" and (is_for_network or not timed)):
         if past is not None:
             raise HydeError("`past` is for charts over time, and this is a network")
-        return _network(tables, scene, names, _choice(cells, scene), shown_nodes(scene.network, around, reach), **looks)
+        shown = set(shown_nodes(scene.network, around, reach))
+        shown -= _unasked_priors(scene, names) if around is None else set()
+        return _network(tables, scene, names, _choice(cells, scene), shown, **looks)
     if not timed:
         raise HydeError("none of these targets is over a time", hint='use `kind="network"`')
     if is_for_network:
@@ -46,6 +49,13 @@ def answer_picture(
     earlier = {name: _chosen(before[name], choice) for name in timed if name in before}
     seen = {*scene.seen, *(past[1].seen if past else ())}
     return timelines({name: _chosen(tables[name], choice) for name in timed}, earlier, time, seen)
+
+
+def _unasked_priors(scene: Scene, names: list[str]) -> set[str]:
+    """They would crowd out the network that was written. A query for all the nodes does not ask for them."""
+    asked = set(names)
+    is_everything = all(name in asked for name, node in scene.network.nodes.items() if node.role is Role.RANDOM)
+    return set(scene.priors) - (set() if is_everything else asked)
 
 
 def _network(

@@ -36,7 +36,7 @@ def _chances(found: pd.Series) -> list[str]:
 
 
 def _one_range(found: pd.Series) -> list[str]:
-    if not found["sd"] > 0:
+    if not _varies(found):
         return [_note(f"{found['mean']:.4g}")]
     low, high = found["2.5%"], found["97.5%"]
     return [_note(_moments(found)), _row(f"{low:.3g}", _range(found, low, high), f"{high:.3g}")]
@@ -48,10 +48,15 @@ def _ranges(found: pd.DataFrame) -> list[str]:
     return [_row(cell_words(cell), _range(row, low, high), _moments(row)) for cell, row in found.iterrows()]
 
 
+def _varies(found: pd.Series) -> bool:
+    """By more than rounding. A distribution may have quantiles, and no mean."""
+    return bool(found["sd"] > 1e-11 * abs(found["mean"]) or found["97.5%"] - found["2.5%"] > 1e-11 * abs(found["50%"]))
+
+
 def _moments(found: pd.Series) -> str:
     if np.isnan(found["mean"]):
         return "unknown"
-    return f"{found['mean']:.4g}" + f" ± {found['sd']:.3g}" * bool(found["sd"] > 0)
+    return f"{found['mean']:.4g}" + f" ± {found['sd']:.3g}" * _varies(found)
 
 
 def _range(found: pd.Series, low: float, high: float) -> str:

@@ -23,7 +23,8 @@ def traces(cells: Mapping[str, np.ndarray], diverging: np.ndarray | None) -> cha
             every = 1 + draws.shape[1] // (4 * charts.MOST_POINTS)
             steps = np.arange(0, draws.shape[1], every)
             lines = [
-                right.plot(steps, c[steps], color=k, lw=0.5, alpha=0.7)[0] for c, k in zip(draws, PALETTE, strict=False)
+                right.plot(steps, c[steps], color=k, lw=0.5, alpha=0.7, rasterized=True)[0]
+                for c, k in zip(draws, PALETTE, strict=False)
             ]
             entries = [(line, f"chain {number}") for number, line in enumerate(lines)]
             if diverging is not None and (at := np.flatnonzero(diverging.any(axis=0))).size:
@@ -50,7 +51,7 @@ def histograms(cells: Mapping[str, np.ndarray]) -> charts.Chart:
 def _histograms(axes: Axes, name: str, draws: np.ndarray) -> None:
     axes.set(title=short(name), yticks=[])
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(4))
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=not (draws % 1).any()))
     edges = charts.bin_edges(draws, _BINS)
     for chain, color in zip(draws, PALETTE, strict=False):
         axes.stairs(np.histogram(chain, edges)[0], edges, color=color, fill=len(draws) == 1)

@@ -47,9 +47,7 @@ _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    with mpl.rc_context(_SETTINGS), warnings.catch_warnings(), np.errstate(all="ignore"):
-        # An SVG holds the text itself, for the viewer's fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+    with mpl.rc_context(_SETTINGS), np.errstate(all="ignore"):
         yield
 
 
@@ -60,7 +58,9 @@ class Chart(Picture):
         self.figure = figure
 
     def _drawn(self, format: str) -> bytes:
-        with drawing():
+        with drawing(), warnings.catch_warnings():
+            if format == "svg":  # It holds the text itself, for the viewer's fonts.
+                warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
             self.figure.savefig(content := io.BytesIO(), format=format, dpi=144, metadata=_UNDATED[format])
         return content.getvalue()
 
@@ -119,7 +119,7 @@ def band(axes: Axes, at: np.ndarray, quantiles: np.ndarray) -> list[tuple[Any, s
 
 def dots(axes: Axes, at: np.ndarray, values: np.ndarray) -> tuple[Any, str]:
     """Of very many, an even sample."""
-    every, is_dense = 1 + len(at) // (20 * MOST_POINTS), len(at) > 200
+    every, is_dense = 1 + len(at) // (5 * MOST_POINTS), len(at) > 200
     size = 1.5 if is_dense else 3.5
     [line] = axes.plot(at[::every], values[::every], "o", color=INK, markersize=size, mew=0, rasterized=len(at) > 1000)
     return line, "observed"
@@ -130,6 +130,7 @@ def bin_edges(values: np.ndarray, count: int) -> np.ndarray:
     finite = values[np.isfinite(values)].astype(float)
     low, high = np.quantile(finite, [0.001, 0.999], method="nearest") if finite.size else (0.0, 0.0)
     if not (finite % 1).any() and max(-low, high) < 2**50:
+        low, high = (finite.min(), finite.max()) if finite.size and np.ptp(finite) < count else (low, high)
         return np.arange(low, high + 1 + (width := (high - low) // count + 1), width) - 0.5
     margin = max(1e-9 * abs(low) - (high - low), 0.0)
     return np.linspace(low - margin, high + margin, count + 1)

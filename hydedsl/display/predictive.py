@@ -86,7 +86,7 @@ def _cumulative(axes: Axes, node: Replicated) -> list[tuple[Any, str]]:
         return axes.step(np.sort(values)[[0, *ranks]], [0, *(ranks + 1) / len(values)], where="post", **looks)[0]
 
     spaced = node.drawn[:: 1 + len(node.drawn) // _CURVES]
-    drawn = [curve(values, color=charts.MIDDLE, linewidth=0.6, alpha=0.6) for values in spaced]
+    drawn = [curve(values, color=charts.MIDDLE, linewidth=0.6, alpha=0.6, rasterized=True) for values in spaced]
     seen = curve(node.observed, color=INK, linewidth=1.3)
     # One wild draw must not squeeze the data out of sight.
     low, high = node.observed.min(), node.observed.max()
@@ -104,7 +104,8 @@ def _one_cell(axes: Axes, node: Replicated) -> list[tuple[Any, str]]:
 
 
 def _by_cell(axes: Axes, node: Replicated) -> None:
-    quantiles = np.quantile(node.drawn, QUANTILES, axis=0).T
+    # By Weibull's rule, a range holds its share of new values however few the draws are.
+    quantiles = np.quantile(node.drawn, QUANTILES, axis=0, method="weibull").T
     if node.steps is None:
         order, at = np.argsort(node.drawn.mean(axis=0), kind="stable"), np.arange(1.0, len(quantiles) + 1)
         axes.set_xlabel("cells, in order of their predicted mean")

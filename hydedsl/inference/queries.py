@@ -102,7 +102,8 @@ class Queries:
                 return None
             return value if node.labels is None else frame.labels_of(node.labels)[int(value) :][:1].tolist()[0]
 
-        seen = {name: shown(name) for name in values if name not in lines or name in question.findings}
+        findings = set(question.findings)
+        seen = {name: shown(name) for name in values if name not in lines or name in findings}
         forced = [name for name in values if name in lines and name not in seen and (compact(lines[name]) < 0).any()]
         return Scene(self.as_written, seen, {name: shown(name) for name in forced}, list(question.soft))
 

@@ -79,16 +79,17 @@ def page(title: str, top: str, sections: Mapping[str, str]) -> Report:
     )
 
 
-def image(picture: Picture, description: str, format: str = "png") -> str:
-    kind, content = {"png": "png", "svg": "svg+xml"}[format], base64.b64encode(picture.render(format)).decode()
-    return f'<div><img alt="{escaped(description)}" src="data:image/{kind};base64,{content}"></div>'
+def image(picture: Picture, description: str) -> str:
+    """As SVG, so that the reader's fonts spell the names."""
+    content = base64.b64encode(picture.render("svg")).decode()
+    return f'<div><img alt="{escaped(description)}" src="data:image/svg+xml;base64,{content}"></div>'
 
 
 def folded_away(heading: str, content: str) -> str:
     return f"<details><summary>{escaped(heading)}</summary>{content}</details>"
 
 
-def listing(source: str) -> str:
+def source_code(source: str) -> str:
     """A long source is cut short."""
     lines = printable(source).split("\n")
     shown = [line[:_LONGEST_LINE] + " …" * (len(line) > _LONGEST_LINE) for line in lines[:_MOST_LINES]]

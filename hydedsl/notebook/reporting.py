@@ -12,11 +12,13 @@ import xarray as xr
 from hydedsl.display import chains, predictive, tables
 from hydedsl.display.tables import paragraph
 from hydedsl.display.text import counted, escaped
-from hydedsl.errors import HydeError, InferenceError
+from hydedsl.errors import HydeError, InferenceError, listing
 from hydedsl.inference.calls import explain_fit
 from hydedsl.inference.options import generator
 from hydedsl.model import Model, parse
-from hydedsl.notebook.page import Report, folded_away, image, listing, page
+from hydedsl.network.laws import Censored, leaves
+from hydedsl.network.network import Node, Role
+from hydedsl.notebook.page import Report, folded_away, image, page, source_code
 from hydedsl.notebook.unknowns import Unknown, unknowns_of
 from hydedsl.plan.naming import Names
 from hydedsl.results.stored import Fit, as_result, read_fit
@@ -42,7 +44,7 @@ def report_on(posterior: Any, title: str | None, seed: Any) -> Report:
     model = parse(str(tree.attrs["source"]))
     subject = _Subject(model, read_fit(model._for_rows(tree)[0], tree))
     sections = {
-        "Model": listing(str(tree.attrs["source"])),
+        "Model": source_code(str(tree.attrs["source"])),
         "Graph": subject.graph(),
         "Plan": tables.plan_table(explain_fit(subject.fit).sections),
         "Summary": subject.summary(),
@@ -91,7 +93,7 @@ class _Subject:
     def graph(self) -> str:
         seen = [name for name in self._observed if name in self.model.network.nodes]
         try:
-            return image(self.model.plot(observed=seen, legend=True), "The model's network", "svg")
+            return image(self.model.plot(observed=seen, legend=True), "The model's network")
         except HydeError as reason:
             return paragraph(f"It is not drawn: {reason.diagnostics[0].message}.")
 
@@ -152,7 +154,9 @@ class _Subject:
         )
         thinned = self.fit.tree.isel(draw=slice(None, None, max(count * length // wanted, 1)), missing_dims="ignore")
         try:
-            drawn = self.model.simulate(posterior=thinned, seed=int(rng.integers(2**32)))["posterior_predictive"]
+            drawn = self.model.simulate(
+                posterior=thinned, do=self._any_choices() or None, seed=int(rng.integers(2**32))
+            )["posterior_predictive"]
         except HydeError as reason:
             return paragraph(f"New data cannot be drawn from this result: {reason}")
         names = [name for name in self._observed if self._names.nodes[name] in drawn.data_vars]
@@ -167,8 +171,20 @@ class _Subject:
         )
         if any(self.fit.network.graph.out_degree(name) for name in names):
             words += " Observed parents were drawn afresh too, so a cell's range does not use their values."
+        if censored := [name for name in shown if _has_marked_bounds(self.fit.network.nodes[name])]:
+            words += (
+                f" The draws of {listing(censored)} are not censored, so the recorded bounds will differ from them."
+            )
         more = f" These are {len(shown)} of {len(names):,} observed nodes." * (len(names) > len(shown))
         return paragraph(words + more) + image(chart, "The data beside draws of it")
+
+    def _any_choices(self) -> dict[str, Any]:
+        """For the decisions that are open. Nothing that was observed depends on them."""
+        return {
+            name: self.fit.frame.labels_of(node.labels).tolist()[0]
+            for name, node in self.fit.network.nodes.items()
+            if node.role is Role.DECISION and node.labels and name not in self.fit.values
+        }
 
     def _replicated(self, name: str, drawn: xr.DataArray) -> predictive.Replicated:
         node, seen = self.fit.network.nodes[name], self.fit.tree["observed_data"][str(drawn.name)]
@@ -178,6 +194,11 @@ class _Subject:
         steps = drawn.indexes[drawn.dims[-1]][is_seen] if is_series else None
         labels = np.atleast_1d(drawn.attrs.get("labels", ())).tolist()
         return predictive.Replicated(name, observed[is_seen], draws[:, is_seen].astype(float), labels, steps)
+
+
+def _has_marked_bounds(node: Node) -> bool:
+    laws = (leaf for line in node.lines for leaf in leaves(line.law))
+    return any(isinstance(law, Censored) and (law.left or law.right) for law in laws)
 
 
 def _summary_table(table: pd.DataFrame) -> str:

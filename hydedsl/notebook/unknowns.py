@@ -49,7 +49,11 @@ class Unknown:
         if (varying := np.flatnonzero(draws.max(axis=(0, 1)) > draws.min(axis=(0, 1)))).size:
             sizes = np.nan_to_num(rhat_and_ess(draws[..., varying])[1], nan=np.inf) if has_chains else np.zeros(1)
             cell = self._cell(places[worst := varying[sizes.argmin()]])
-            yield sizes.min(), self.name + f"[{cell}]" * bool(cell), draws[..., worst]
+            name, own = self.name + f"[{cell}]" * bool(cell), draws[..., worst]
+            if "labels" in self.draws.attrs:  # Codes would mean nothing, so it is 1 where it has its commonest label.
+                code = np.bincount(own.astype(int).ravel()).argmax()
+                name, own = f"{name} = {np.atleast_1d(self.draws.attrs['labels'])[code]}", 1.0 * (own == code)
+            yield sizes.min(), name, own
 
     def _at(self, places: np.ndarray) -> np.ndarray:
         return self.draws.values.reshape((*self.draws.shape[:2], -1))[..., places]

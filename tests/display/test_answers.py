@@ -96,6 +96,13 @@ def test_a_panel_shows_some_series_or_those_chosen():
     assert "8 more series" in answer.plot().figure.axes[-1].get_xlabel()
 
 
+def test_the_priors_of_learned_nodes_are_drawn_only_if_asked_for():
+    model = hydedsl.parse("a in {no, yes} ~ learn()\nb in {no, yes} ~ learn(a)")
+    fit = model.sample(pd.DataFrame({"a": ["no", "yes"], "b": "no"}), draws=20, seed=1)
+    for targets, drawn in [("b", {"a", "b"}), (None, {"a", "b"}), (["b", "a.table"], {"a", "b", "a.table"})]:
+        assert set(graph_of(model.query(targets, posterior=fit).plot())) == drawn
+
+
 def test_every_kind_of_answer_draws():
     assert "83.3%" in WEATHER.stationary().plot().dot
     assert shaded(WALK.tracker().update({"y": 1}).plot()) == {"y"}

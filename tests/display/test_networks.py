@@ -7,6 +7,7 @@ import pytest
 from display.reading import ODD, arcs_in, graph_of, texts_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from IPython.lib.pretty import pretty
 from PIL import Image
 from support import EXAMPLES
 
@@ -134,6 +135,7 @@ def test_a_notebook_does_not_lay_out_a_huge_network(monkeypatch):
     monkeypatch.setattr(networks, "MOST_NODES", 299)
     assert huge._repr_svg_() is huge.plot()._repr_svg_() is None
     assert "around" in repr(huge.plot())
+    assert ("around" in pretty(huge), pretty(ALBACORE)) == (True, repr(ALBACORE))
     assert len(graph_of(huge.plot())) == 300
     with pytest.raises(hydedsl.HydeError, match="too large to draw"):
         huge.plot().render("svg")

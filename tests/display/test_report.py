@@ -29,8 +29,8 @@ def test_the_command_samples_and_reports(tmp_path, monkeypatch):
     mean, *_, rhat, _ = [row[1:] for row in page.rows if row[0] == "mu"][-1]
     assert (float(mean), float(rhat)) == (pytest.approx(MU, abs=0.06), pytest.approx(1, abs=0.01))
     assert [row[0] for row in page.rows if row[0].startswith("y[")] == ["y[3]"]
-    graph, *charts = pictures_in(page).values()
-    assert ("y[i]" in texts_in(graph), [chart[:4] for chart in charts]) == (True, [b"\x89PNG"] * 2)
+    graph, traces, check = map(texts_in, pictures_in(page).values())
+    assert ("y[i]" in graph, {"mu", "chain 3"} < set(traces), "observed" in check) == (True, True, True)
     addresses = [value for _, each in page.tags for name, value in each.items() if name in ("src", "href")]
     assert all(address.startswith(("data:", "#")) for address in addresses)
 
@@ -60,7 +60,7 @@ def test_a_learned_table_with_odd_labels():
     assert not page.having("script")
     assert page.text.count(ODD[-1]) >= 4
     assert sum(row[0].endswith(f"[{label}]") for row in page.rows for label in ODD) == len(ODD)
-    assert "The data beside draws of it" in pictures_in(page)
+    assert set(ODD) <= set(texts_in(pictures_in(page)["The data beside draws of it"]))
     assert Page(report._repr_html_()).having("iframe")[0]["srcdoc"] == report.html
 
 
@@ -71,6 +71,20 @@ def test_a_failed_run_says_so_first_and_missing_draws_are_explained():
     text = Page(hydedsl.report(fit).html).text
     assert text.index("Not converged") < text.index("dim i")
     assert "no draws of `mu`" in text
+
+
+def test_an_open_decision_a_label_and_censored_data():
+    model = hydedsl.parse("""
+    dim i
+    input cut[i]
+    z in {slow, fast} ~ [0.5, 0.5]
+    y[i] ~ Censored(Exponential(if z == "fast" then 2 else 1), right=cut[i])
+    decision d in {0, 1}
+    utility u = d * (z == "fast")
+    """)
+    page = Page(hydedsl.report(model.sample({"y": [1.5, 2.0], "cut": [0, 1]}, draws=100, seed=1)).html)
+    assert "The draws of y are not censored" in page.text
+    assert "z = slow" in texts_in(pictures_in(page)["Histograms of the draws"])
 
 
 def test_checks_count_what_was_drawn():
