@@ -121,6 +121,13 @@ def test_a_mixture_follows_a_whole_init_and_survives_a_partial_one():
         hydedsl.parse(source).query("mu", posterior=tree)
 
 
+def test_twin_components_merge_if_no_cluster_needs_them():
+    source = "dim i\ndim k = 4\nw[:k] ~ Dirichlet(0.1)\nmu[k] ~ Normal(0, 30)\nz[i] in k ~ Categorical(w)\n"
+    y = np.random.default_rng(0).normal(np.repeat([5, 12], 600))
+    weights = fit(f"{source}y[i] ~ Normal(mu[z[i]], 1)", {"y": y})["mean"]["w"]
+    assert np.sort(weights) == pytest.approx([0, 0, 0.5, 0.5], abs=0.01)
+
+
 def test_twin_components_part_to_take_the_clusters_that_were_merged():
     source = "dim i\ndim k = 6\nw[:k] ~ Dirichlet(1)\nmu[k] ~ Normal(0, 30)\nz[i] in k ~ Categorical(w)\n"
     y = np.random.default_rng(0).normal(np.repeat(6 * np.arange(6), 20))

@@ -134,7 +134,7 @@ class Starter:
 
 
 def regrouped(beliefs: Mapping[str, Belief], rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
-    """Split and merge: guesses in which a label that is idle, or much like another, takes part of a large one."""
+    """Guesses in which a label that is idle, or much like another, takes part of a large one, or nothing."""
     for name, belief in beliefs.items():
         if not isinstance(belief, cellwise.Categorical) or belief.unknown.size < 3:
             continue
@@ -142,18 +142,20 @@ def regrouped(beliefs: Mapping[str, Belief], rng: np.random.Generator) -> Iterat
         rows = chances.reshape(len(chances), -1)
         masses, overlaps = rows.sum(axis=1), rows @ rows.T
         alike = np.triu(overlaps / np.sqrt(np.outer(*[overlaps.diagonal().clip(1e-100)] * 2)), 1)
-        if masses.min() < _IDLE * masses.mean():
-            spare, heir = masses.argmin(), masses.argmax()
-        elif alike.max() > _ALIKE:
-            spare, heir = np.unravel_index(alike.argmax(), alike.shape)
-        else:
+        has_twins, has_idle = alike.max() > _ALIKE, masses.min() < _IDLE * masses.mean()
+        if not (has_twins or has_idle):
             continue
+        spare, heir = np.unravel_index(alike.argmax(), alike.shape) if has_twins else (masses.argmin(), masses.argmax())
+        others, merged = {other: guess_from(own) for other, own in beliefs.items()}, chances.copy()
+        merged[heir] += merged[spare]
+        merged[spare] = 0
         for large in [code for code in np.argsort(-masses) if code != spare][:_MOST_SPLITS]:
-            guess = chances.copy()
-            guess[heir] += guess[spare]
-            guess[spare] = guess[large] * rng.random(guess.shape[1:])
-            guess[large] -= guess[spare]
-            yield {**{other: guess_from(own) for other, own in beliefs.items()}, name: guess}
+            split = merged.copy()
+            split[spare] = split[large] * rng.random(split.shape[1:])
+            split[large] -= split[spare]
+            yield {**others, name: split}
+        if has_twins:
+            yield {**others, name: merged}
 
 
 def guess_from(belief: Belief) -> np.ndarray:
