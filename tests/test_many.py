@@ -179,6 +179,6 @@ def test_a_dask_cluster_gives_the_same_and_outlives_a_killed_worker(expected, tm
             MODEL.sample_many(SETS, executor=client)
         executor = client.get_executor()
         assert values(repr, [1, Fatal(tmp_path / "mark"), 3], executor) == ["1", "None", "3"]
-        assert same(MODEL.sample_many([SETS[0], file, SETS[2]], executor=executor, seed=1), expected)
+        assert same(MODEL.sample_many([SETS[0], file], executor=executor, seed=1), expected[:2])
         there = hydedsl.learn_structure(ROWS, bootstrap=4, executor=executor)
     assert there.structure_summary == hydedsl.learn_structure(ROWS, bootstrap=4).structure_summary

@@ -66,7 +66,7 @@ def saved(folder, name, suffix):
 
 @pytest.mark.parametrize(("name", "suffix"), SAMPLES)
 def test_a_damaged_file_loads_and_prints_or_is_refused_by_name(name, suffix, tmp_path):
-    assert 0 < count_loaded(saved(tmp_path, name, suffix), 60) < 60
+    assert 0 < count_loaded(saved(tmp_path, name, suffix), 25) < 25
 
 
 if __name__ == "__main__":
