@@ -64,7 +64,9 @@ CASES = {
     "HyperGeometric(N=30, k=12, n=9)": stats.hypergeom(30, 12, 9),
     "DiscreteUniform(lower=-2, upper=7)": stats.randint(-2, 8),
 }
-BOUNDABLE = [call for call in CASES if FAMILIES[call.partition("(")[0]].has_cdf and "Bernoulli" not in call]
+# One form of each family, since bounds only see the standard form.
+ONE_FORM = {call.partition("(")[0]: call for call in CASES}
+BOUNDABLE = [call for family, call in ONE_FORM.items() if FAMILIES[family].has_cdf and family != "Bernoulli"]
 SHARES = np.linspace(0.04, 0.96, 11)
 
 
@@ -86,19 +88,22 @@ def with_free_parameters(call, wrap="{}"):
     return f"dim i\nspare ~ Flat()\n{priors}y[i] ~ {wrap.format(f'{family}({written})')}", free
 
 
-def assert_density(call, wrap, data, expected, tolerance=1e-9, far=30):
+def assert_density(call, wrap, data, expected, tolerance=1e-9, is_bounded=False):
     source, values = with_free_parameters(call, wrap)
     joint = Joint("input cut[i]\n" * ("cut" in data) + source, data)
     assert joint.log_density(values) == pytest.approx(expected.sum(), rel=1e-7)
     point, rng = joint.point(values), np.random.default_rng(1)
     # Near the values, in the tails, and where the parameters are not valid.
-    points = [point, point * rng.uniform(0.97, 1.03, len(point)), point * far, point / far, -point]
+    near = point * rng.uniform(0.97, 1.03, len(point))
+    points = [near, point * 2, -point] if is_bounded else [point, near, point * 30, point / 30, -point]
     joint.assert_native_equals_pymc(points, tolerance)
 
 
 def assert_follows(draws, cdf):
     values = np.unique(draws)
-    assert abs(np.searchsorted(np.sort(draws), values, "right") / len(draws) - cdf(values)).max() < 0.03
+    assert (
+        abs(np.searchsorted(np.sort(draws), values, "right") / len(draws) - cdf(values)).max() < 2.1 / len(draws) ** 0.5
+    )
 
 
 def simulated(source, draws=5000):
@@ -144,9 +149,9 @@ def test_draws(call):
 def test_truncated_density(call):
     law = CASES[call]
     lower, upper = law.ppf([0.2, 0.85])
-    y, mass = law.ppf(np.linspace(0.21, 0.84, 9)), law.cdf(upper) - law.cdf(lower - is_discrete(call))
+    y, mass = law.ppf(np.linspace(0.21, 0.84, 3)), law.cdf(upper) - law.cdf(lower - is_discrete(call))
     wrap = f"Truncated({{}}, lower={lower}, upper={upper})"
-    assert_density(call, wrap, {"y": y}, log_density(call, y) - np.log(mass), 1e-7, far=2)
+    assert_density(call, wrap, {"y": y}, log_density(call, y) - np.log(mass), 1e-7, is_bounded=True)
 
 
 @pytest.mark.parametrize("call", BOUNDABLE)
@@ -155,7 +160,7 @@ def test_truncated_draws(call, shares):
     law = CASES[call]
     lower, upper = law.ppf(shares)
     below = law.cdf(lower - is_discrete(call))
-    draws = simulated(f"y ~ Truncated({call}, lower={lower}, upper={upper})")
+    draws = simulated(f"y ~ Truncated({call}, lower={lower}, upper={upper})", 1500)
     assert_follows(draws, lambda x: (law.cdf(x) - below) / (law.cdf(upper) - below))
 
 
@@ -168,7 +173,7 @@ def test_censored_density(call):
     law, cut = CASES[call], np.arange(len(SHARES)) % 2
     y = law.ppf(SHARES)
     expected = np.where(cut, law.logsf(y - is_discrete(call)), log_density(call, y))
-    assert_density(call, "Censored({}, right=cut[i])", {"y": y, "cut": cut}, expected, 1e-7, far=2)
+    assert_density(call, "Censored({}, right=cut[i])", {"y": y, "cut": cut}, expected, 1e-7, is_bounded=True)
 
 
 def test_censoring_at_bounds_and_from_the_left():

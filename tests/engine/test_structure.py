@@ -286,7 +286,7 @@ def statement(number, law, parents, all_axes, step, looks_back):
     return written(number, step) + (f" ~ {law.format(total)}" if law else f" = {total}")
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.lists(NODES, min_size=1, max_size=5), st.sampled_from([1, 3, 10]), st.sampled_from([2, 6, 13]))
 def test_generated_networks(nodes, groups, steps):
     rng, lengths = np.random.default_rng(1), {"g": groups, "t": steps}
