@@ -106,6 +106,7 @@ def test_the_priors_of_learned_nodes_are_drawn_only_if_asked_for():
 def test_every_kind_of_answer_draws():
     assert "83.3%" in WEATHER.stationary().plot().dot
     assert shaded(WALK.tracker().update({"y": 1}).plot()) == {"y"}
+    assert not shaded(WALK.tracker().update({"y": None}).plot())
     assert len(WALK.filter({"y": [1]}).plot().figure.axes) == 2
 
 

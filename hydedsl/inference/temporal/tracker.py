@@ -85,7 +85,8 @@ class Tracker:
         members = cohorts[0].members
         is_in_order = members is None or (np.diff(codes_in(members, step.frame.labels[per or ""])) > 0).all()
         answer = answers[0] if len(answers) == 1 and is_in_order else self._joined(answers, step)
-        return answer.set_in(Scene(self._network, dict.fromkeys(step.values)))
+        seen = {name: None for name, array in step.values.items() if not np.isnan(array).all()}
+        return answer.set_in(Scene(self._network, seen))
 
     def _merged(self, cohorts: Sequence[_Cohort]) -> list[_Cohort]:
         """A step's time goes by the cohorts, and hardly by the series in them."""
