@@ -14,7 +14,8 @@ from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.options import check_count, check_method, generator
 from hydedsl.inference.queries import Queries
 from hydedsl.inference.question import Question, ask
-from hydedsl.inference.temporal.reach import foresighted, refuse_foresight, time_axis
+from hydedsl.inference.temporal.reach import foresighted, refuse_foresight
+from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.network.network import reachable
 from hydedsl.results.answer import Answer
 

@@ -9,7 +9,7 @@ import numpy as np
 from hydedsl.evaluate.cells import ramp
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.evaluate.pieces import Site
-from hydedsl.inference.temporal.reach import at_step, time_axis
+from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.network.arrays import Array
 from hydedsl.network.expressions import Ref
 

@@ -17,8 +17,8 @@ from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.temporal.engine import Belief, Engine
 from hydedsl.inference.temporal.outset import Outset
-from hydedsl.inference.temporal.reach import without_time
 from hydedsl.inference.temporal.recent import Recent
+from hydedsl.inference.temporal.steps import without_time
 from hydedsl.inference.widening import DRAWS
 from hydedsl.network.network import Node, Role, reachable
 from hydedsl.results.answer import Answer, Deferred

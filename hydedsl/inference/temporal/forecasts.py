@@ -10,7 +10,7 @@ from hydedsl.inference.choice import Exactly, answered
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.horizon import Horizon
 from hydedsl.inference.temporal.inputs import require_inputs
-from hydedsl.inference.temporal.reach import time_axis
+from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.network.expressions import Reduce, walk
 from hydedsl.results.answer import Answer, Marginal
 

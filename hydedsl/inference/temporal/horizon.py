@@ -18,7 +18,7 @@ from hydedsl.data.steps import later_labels
 from hydedsl.errors import DataError, InferenceError
 from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import Question
-from hydedsl.inference.temporal.reach import steps_of, time_axis
+from hydedsl.inference.temporal.steps import steps_of, time_axis
 from hydedsl.network.expressions import Anchor, End, walk
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text

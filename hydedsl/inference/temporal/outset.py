@@ -14,7 +14,8 @@ from hydedsl.data.steps import later_labels
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import default_targets
-from hydedsl.inference.temporal.reach import longest_lags, refuse_foresight, time_axis
+from hydedsl.inference.temporal.reach import longest_lags, refuse_foresight
+from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.network.expressions import Anchor, End, Ref, walk
 from hydedsl.network.frame import Frame, codes_in, label_array
 from hydedsl.network.network import Line, Network, Node, Role, reachable

@@ -18,7 +18,8 @@ from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import Question
 from hydedsl.inference.simulation import draw_the_rest
 from hydedsl.inference.temporal.cloud import Cloud, distinct, picked
-from hydedsl.inference.temporal.reach import at_step, foresighted, refuse_foresight, time_axis, without_time
+from hydedsl.inference.temporal.reach import foresighted, refuse_foresight
+from hydedsl.inference.temporal.steps import at_step, time_axis, without_time
 from hydedsl.inference.temporal.sweep import Sweep
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text

@@ -9,7 +9,7 @@ from hydedsl.inference.exact.case import case_of
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.question import Question
-from hydedsl.inference.temporal.reach import at_step, steps_of, time_axis
+from hydedsl.inference.temporal.steps import at_step, steps_of, time_axis
 from hydedsl.results.answer import MOMENTS, Answer, state_index
 from hydedsl.results.mixtures import summary
 from hydedsl.results.stepwise import Stepwise

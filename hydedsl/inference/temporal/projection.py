@@ -22,7 +22,7 @@ from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.temporal.cloud import Cloud, picked
 from hydedsl.inference.temporal.horizon import Horizon
 from hydedsl.inference.temporal.particles import PARTICLES, equally_weighted, first_cloud, in_all, swept
-from hydedsl.inference.temporal.reach import at_step, time_axis
+from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.inference.temporal.sweep import Sweep
 from hydedsl.inference.widening import in_each_draw
 from hydedsl.results.answer import Answer

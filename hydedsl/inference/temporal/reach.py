@@ -1,38 +1,16 @@
 """How far a network's lines reach along the time, and along which dimensions its series keep to themselves."""
 
 from collections.abc import Collection
-from dataclasses import replace
-
-import numpy as np
 
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.pieces import line_pieces
 from hydedsl.evaluate.reads import reads
 from hydedsl.inference.question import Question, default_targets
+from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.network.expressions import Anchor, End
-from hydedsl.network.network import Network, Node, reachable
+from hydedsl.network.network import Network, reachable
 from hydedsl.plan.reach import far_reads, keeps_apart, lags_in
-
-
-def time_axis(network: Network, node: Node) -> int | None:
-    time = network.time
-    return node.axes.index(time.name) if time and time.name in node.axes else None
-
-
-def without_time(network: Network, node: Node) -> Node:
-    """The node at one step."""
-    return replace(node, axes=tuple(axis for place, axis in enumerate(node.axes) if place != time_axis(network, node)))
-
-
-def at_step(axis: int | None, step: int | slice) -> tuple:
-    """What indexes a step of a node's array, or all of a node without time."""
-    return (...,) if axis is None else (*[slice(None)] * axis, step)
-
-
-def steps_of(network: Network, node: Node, length: int) -> np.ndarray:
-    """The step of each cell of a node with time, in a shape that broadcasts to the node's."""
-    return np.arange(length).reshape([-1 if axis == time_axis(network, node) else 1 for axis in range(len(node.axes))])
 
 
 def longest_lags(known: Evaluator) -> dict[str, int]:

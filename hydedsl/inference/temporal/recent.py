@@ -11,7 +11,7 @@ from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import Held, Question
 from hydedsl.inference.temporal.inputs import require_inputs
 from hydedsl.inference.temporal.outset import Outset
-from hydedsl.inference.temporal.reach import at_step, time_axis
+from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.inference.widening import DRAWS, with_draws
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Network, reachable

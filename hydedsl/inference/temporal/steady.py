@@ -18,7 +18,7 @@ from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.temporal.engine import Engine
 from hydedsl.inference.temporal.outset import Outset, first_label, inherited_labels
-from hydedsl.inference.temporal.reach import without_time
+from hydedsl.inference.temporal.steps import without_time
 from hydedsl.network.expressions import Lag, Position, Ref, Term, children
 from hydedsl.network.network import Network
 from hydedsl.results.answer import MOMENTS, Answer, Deferred, Marginal, no_error

@@ -20,16 +20,8 @@ from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.cloud import Cloud, CloudEvaluator, distinct, picked, systematic_picks
 from hydedsl.inference.temporal.densities import compiled_density
-from hydedsl.inference.temporal.reach import (
-    at_step,
-    far_reads,
-    foresighted,
-    independent_axes,
-    longest_lags,
-    refuse_foresight,
-    steps_of,
-    time_axis,
-)
+from hydedsl.inference.temporal.reach import far_reads, foresighted, independent_axes, longest_lags, refuse_foresight
+from hydedsl.inference.temporal.steps import at_step, steps_of, time_axis
 from hydedsl.network.network import reachable
 from hydedsl.results.convergence import warn_of_lost_draws
 
