@@ -121,3 +121,7 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     """Items for a sentence, cut short where there are many."""
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hydedsl import language
 from hydedsl.cli.options import Commands, command, model_command
+from hydedsl.errors import counted
 from hydedsl.files import write_whole
 from hydedsl.model import load
 from hydedsl.network.learnable import learned_nodes
@@ -38,7 +39,7 @@ def _check(call: argparse.Namespace) -> None:
 
         make_plan(*before_decisions(model.network, bind(model.network, call.data)))
     count = len(model.network.nodes)
-    words = f"{call.model}: no mistakes in {count:,} node{'s' * (count != 1)}{', nor in the data' * bool(call.data)}"
+    words = f"{call.model}: no mistakes in {counted(count, 'node')}{', nor in the data' * bool(call.data)}"
     print(json.dumps({"ok": True, "nodes": list(model.network.nodes)}) if call.json else words)
 
 

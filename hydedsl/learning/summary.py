@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from hydedsl.errors import counted
+
 
 @dataclass(frozen=True)
 class FitSummary:
@@ -20,9 +22,9 @@ class FitSummary:
 
     @property
     def headline(self) -> str:
-        rows, parameters = f"{self.rows:,} row{'s' * (self.rows != 1)}", f"parameter{'s' * (self.parameters != 1)}"
+        rows, parameters = counted(self.rows, "row"), counted(self.parameters, "free parameter")
         scores = f"log-likelihood {self.log_likelihood:.4f}, BIC {self.bic:.4f}"
-        return f"Fitted to {rows}: {self.parameters:,} free {parameters}, {scores}."
+        return f"Fitted to {rows}: {parameters}, {scores}."
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self.notes])

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from hydedsl.errors import counted
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.network.labels import label_text
@@ -137,7 +138,7 @@ def _extent(plan: Plan, name: str) -> str:
 def _count(plan: Plan, pieces: Sequence[Piece]) -> str:
     node = pieces[0].node
     count, total = sum(int(np.count_nonzero(piece.mask)) for piece in pieces), int(plan.frame.exists(node).sum())
-    return f"{count:,} of {total:,} cells" if count < total else f"{count:,} cell{'s' * (count != 1)}"
+    return f"{count:,} of {total:,} cells" if count < total else counted(count, "cell")
 
 
 def _rows(plan: Plan, pieces: Sequence[Piece], if_recursive: str = "") -> Iterator[tuple[str, str]]:

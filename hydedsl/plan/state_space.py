@@ -7,6 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from hydedsl.errors import counted
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.network.degree import degree
 from hydedsl.network.expressions import (
@@ -37,7 +38,7 @@ class StateSpace(Chain):
 
     def describe(self) -> str:
         count = len(self.recurrence.carried)
-        return f"a linear-Gaussian chain, by a Kalman filter that carries {count} number{'s' * (count != 1)}"
+        return f"a linear-Gaussian chain, by a Kalman filter that carries {counted(count, 'number')}"
 
 
 def state_spaces(plan: Plan) -> list[StateSpace]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
-from hydedsl.errors import ConvergenceWarning, listing, warn
+from hydedsl.errors import ConvergenceWarning, counted, listing, warn
 from hydedsl.plan import Plan
 from hydedsl.plan.coupling import latent_masks
 from hydedsl.plan.helpers import owner_name
@@ -97,7 +97,7 @@ def _chance_rhat(ess: np.ndarray, chains: int, length: int) -> np.ndarray:
 
 def _others(worst: str, found: np.ndarray) -> str:
     others = int(found.sum()) - 1
-    return f"{worst} (and {others:,} other cell{'s' * (others > 1)})" if others else worst
+    return f"{worst} (and {counted(others, 'other cell')})" if others else worst
 
 
 def warn_unconverged(message: str) -> None:

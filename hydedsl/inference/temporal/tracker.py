@@ -12,7 +12,7 @@ from hydedsl.data import Data
 from hydedsl.data.labels import union
 from hydedsl.data.one_step import Step, StepReader
 from hydedsl.display.scene import Scene
-from hydedsl.errors import DataError
+from hydedsl.errors import DataError, counted
 from hydedsl.inference.question import default_targets
 from hydedsl.inference.temporal.clock import Clock
 from hydedsl.inference.temporal.followers import Follower, follower_for, joined
@@ -55,7 +55,7 @@ class Tracker:
         return self._clock.count
 
     def __repr__(self) -> str:
-        return f"<hydedsl.Tracker after {self.steps:,} step{'s' * (self.steps != 1)}>"
+        return f"<hydedsl.Tracker after {counted(self.steps, 'step')}>"
 
     def update(self, data: Data | pd.Series | None = None) -> Answer:
         """Takes one step's data, without the time dimension, and gives the nodes at that step given all so far."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from hydedsl.errors import counted
 from hydedsl.learning.structure.bootstrap import Votes
 from hydedsl.learning.structure.columns import Variables
 from hydedsl.learning.structure.directions import reversible_arcs
@@ -39,9 +40,9 @@ def summarise(
     total = math.nan if cases.has_blanks else sum(map(defined, range(len(graph)), graph))
     value = (total - cases.rows * cases.log_scale) * (1 if options.is_bayesian else -2)
     is_scored = math.isfinite(value)
-    rows = f"{cases.rows:,} row{'s' * (cases.rows != 1)}{' with blanks' * cases.has_blanks}"
+    rows = counted(cases.rows, "row") + " with blanks" * cases.has_blanks
     score = f", {SCORES[options.score]} {value:z.2f}" * is_scored
-    headline = f"Learned from {rows} by {METHODS[options.method]}: {len(arcs):,} arc{'s' * (len(arcs) != 1)}{score}."
+    headline = f"Learned from {rows} by {METHODS[options.method]}: {counted(len(arcs), 'arc')}{score}."
     notes = (
         *(f"Left out {name!r}: {reason}." for name, reason in variables.left_out.items()),
         *_cautions(search, len(arcs)),
