@@ -24,6 +24,7 @@ TRUE_VALUES = {
     "volatility": {"usual": -1, "memory": 0.9, "jitter": 0.5},
     "ringing": {"survival": 0.7, "detection": 0.5},
 }
+SLOW = ("volatility", "var", "epidemic")
 
 
 def posterior_of(model, table):
@@ -44,7 +45,7 @@ def test_direct_albacore_matches_integration_on_a_grid():
     assert_moments(posterior["E_MSP"], 0.6005, 0.0392, slack=0.2)
 
 
-@pytest.mark.parametrize("name", TRUE_VALUES)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.thorough] * (n in SLOW)) for n in TRUE_VALUES])
 def test_simulated_example_recovers_its_true_values(name):
     posterior = posterior_of(name, name)
     for node, truth in TRUE_VALUES[name].items():

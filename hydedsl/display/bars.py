@@ -8,7 +8,8 @@ import pandas as pd
 from hydedsl.display.dot import small
 from hydedsl.display.marginals import has_moments, percent
 from hydedsl.display.styles import PALETTE
-from hydedsl.display.text import cell_words, counted, short
+from hydedsl.display.text import cell_words, short
+from hydedsl.errors import counted
 
 _WIDTH, _HEIGHT = 72, 9
 _MOST_STATES, _MOST_CELLS = 12, 8

@@ -11,9 +11,8 @@ from hydedsl.display.effort import effort_for
 from hydedsl.display.picture import MOST_PIXELS, Picture
 from hydedsl.display.sketch import Sketch, folded, neighbourhood
 from hydedsl.display.styles import Style
-from hydedsl.display.text import counted
 from hydedsl.display.unrolling import unrolled
-from hydedsl.errors import HydeError, did_you_mean
+from hydedsl.errors import HydeError, counted, did_you_mean
 from hydedsl.network.labels import Label
 from hydedsl.network.network import Network
 

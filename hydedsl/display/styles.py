@@ -68,7 +68,7 @@ def _color(value: Any) -> str:
         hint = did_you_mean(value, colors.CSS4_COLORS) or "give a name such as `gold`, or a code such as `#ffd700`"
         raise HydeError(f"`{value}` is not a colour", hint=hint)
     *channels, opacity = colors.to_rgba(value)
-    return colors.to_hex([1 - opacity * (1 - channel) for channel in channels])  # type: ignore[arg-type]
+    return colors.to_hex([1 - opacity * (1 - channel) for channel in channels])
 
 
 def _shape(value: Any) -> dict[str, Any]:

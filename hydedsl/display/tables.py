@@ -7,7 +7,8 @@ import pandas as pd
 
 from hydedsl.display.marginals import has_moments
 from hydedsl.display.styles import PALETTE
-from hydedsl.display.text import counted, escaped
+from hydedsl.display.text import escaped
+from hydedsl.errors import counted
 from hydedsl.network.labels import label_text
 
 MOST_TABLES, _MOST_ROWS, _MOST_COLUMNS = 60, 20, 20

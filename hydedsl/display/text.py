@@ -27,7 +27,3 @@ def short(label: Any) -> str:
 
 def cell_words(cell: Any) -> str:
     return ", ".join(map(short, cell if isinstance(cell, tuple) else (cell,)))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -94,7 +94,7 @@ def _code(subscript: s.Subscript, axis: Axis, subject: str, scope: Scope) -> e.E
         raise ModelError("a range belongs on the left", span, "to use some cells, write `sum(x[k] for k if k <= 3)`")
     if isinstance(axis, int):
         return _code_in_literal(subscript, axis, scope)
-    if _is_fixed(subscript, scope):
+    if _is_fixed(subscript):
         return fixed_code(subscript, axis, scope)
     start, steps = _start_and_steps(subscript)
     if steps and isinstance(start, s.Name) and start.name in scope.bound and dimensions.same(start.name, axis):
@@ -152,7 +152,7 @@ def counts_from_an_end(syntax: s.Expression) -> bool:
     return isinstance(_start_and_steps(syntax)[0], s.End)
 
 
-def _is_fixed(subscript: s.Expression, scope: Scope) -> bool:
+def _is_fixed(subscript: s.Expression) -> bool:
     start, steps = _start_and_steps(subscript)
     if isinstance(start, s.Number | s.Truth):
         return all(isinstance(step, s.Number) for _, step in steps)

@@ -167,7 +167,7 @@ def _for_equality(one: Value, other: Value, scope: Scope, span: Span | None) -> 
     if labels and others and set(labels).isdisjoint(others):
         message = f"{excerpt(one.expr.span)} and {excerpt(other.expr.span)} have no label in common"
         raise ModelError(message, span, f"one is among {listed(labels)}, and the other among {listed(others)}")
-    return [one, Value(Recode(other.expr, other.labels, one.labels, False, span=other.expr.span), other.shape)]
+    return [one, Value(Recode(other.expr, other.labels, one.labels, span=other.expr.span), other.shape)]
 
 
 def _for_order(one: Value, other: Value, scope: Scope) -> list[Value]:

@@ -87,13 +87,12 @@ class Locate(Term):
 class Recode(Term):
     """The code in `target` of the label that has this code in `source`.
 
-    A label that `target` lacks is a mistake, except in a comparison (`strict` is false), where it gives -1.
+    A label that `target` lacks gives -1.
     """
 
     code: Expr
     source: Labels
     target: Labels
-    strict: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,6 +67,9 @@ CASES = {
 # One form of each family, since bounds only see the standard form.
 ONE_FORM = {call.partition("(")[0]: call for call in CASES}
 BOUNDABLE = [call for family, call in ONE_FORM.items() if FAMILIES[family].has_cdf and family != "Bernoulli"]
+# PyMC's slopes of these distribution functions are long series, which the reference sums in Python.
+SERIES = ("StudentT", "NegativeBinomial", "Binomial", "InverseGamma", "ChiSquared")
+WITH_SLOPES = [pytest.param(call, marks=[pytest.mark.thorough] * call.startswith(SERIES)) for call in BOUNDABLE]
 SHARES = np.linspace(0.04, 0.96, 11)
 
 
@@ -145,7 +148,7 @@ def test_draws(call):
     assert_follows(simulated(f"y ~ {call}"), CASES[call].cdf)
 
 
-@pytest.mark.parametrize("call", BOUNDABLE)
+@pytest.mark.parametrize("call", WITH_SLOPES)
 def test_truncated_density(call):
     law = CASES[call]
     lower, upper = law.ppf([0.2, 0.85])
@@ -155,7 +158,7 @@ def test_truncated_density(call):
 
 
 @pytest.mark.parametrize("call", BOUNDABLE)
-@pytest.mark.parametrize("shares", [(0.1, 0.9), (0.97, 0.999), (0.001, 0.03)], ids=["bulk", "above", "below"])
+@pytest.mark.parametrize("shares", [(0.1, 0.9), (0.97, 0.999), pytest.param((0.001, 0.03), marks=pytest.mark.thorough)])
 def test_truncated_draws(call, shares):
     law = CASES[call]
     lower, upper = law.ppf(shares)
@@ -168,7 +171,7 @@ def test_truncated_draws_far_in_the_tail():
     assert_follows(simulated("y ~ Truncated(Normal(0, 1), lower=30)"), stats.truncnorm(30, np.inf).cdf)
 
 
-@pytest.mark.parametrize("call", BOUNDABLE)
+@pytest.mark.parametrize("call", WITH_SLOPES)
 def test_censored_density(call):
     law, cut = CASES[call], np.arange(len(SHARES)) % 2
     y = law.ppf(SHARES)

@@ -44,7 +44,7 @@ def test_a_window_leaves_each_count_its_own_mass():
     assert logsumexp(elsewhere) - logsumexp(heights) == pytest.approx(exact(1.5) - exact(0.5), abs=1e-8)
 
 
-@pytest.mark.parametrize("method", ["auto", "compound"])
+@pytest.mark.parametrize("method", ["auto", pytest.param("compound", marks=pytest.mark.thorough)])
 def test_spike_and_slab(method):
     source = """
         dim i
