@@ -11,8 +11,8 @@ import xarray as xr
 
 from hydedsl.display import chains, predictive, tables
 from hydedsl.display.tables import paragraph
-from hydedsl.display.text import counted, escaped
-from hydedsl.errors import HydeError, InferenceError, listing
+from hydedsl.display.text import escaped
+from hydedsl.errors import HydeError, InferenceError, counted, listing
 from hydedsl.inference.calls import explain_fit
 from hydedsl.inference.options import generator
 from hydedsl.model import Model, parse
