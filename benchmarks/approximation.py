@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     options, lines = parser.parse_args(), []
     for method in ("vb", "auto"):
-        _ours("variances", method, options.seed)  # Imports and kernels are not timed.
+        _ours("kicks", method, options.seed)  # Imports and kernels are not timed.
     for name in options.examples:
         runs = {"NUTS": _ours(name, "auto", options.seed), "JAGS": _jags(name, options.seed)}
         runs["Message passing"] = _ours(name, "vb", options.seed)
