@@ -74,13 +74,13 @@ EXAMPLES = {
 }
 
 
-def _ours(name: str, method: str, seed: int) -> tuple[float, np.ndarray]:
+def _ours(name: str, method: str, seed: int, draws: int = 1000) -> tuple[float, np.ndarray]:
     """Seconds, and the signal by chain, draw and cell."""
     path = ROOT / "examples" / f"{name}.hyde"
     model, began = hydedsl.parse(f"{path.read_text()}\n{EXAMPLES[name].signal}"), time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=hydedsl.ConvergenceWarning):
-        tree = model.sample(path.with_suffix(".csv"), method=method, keep="signal", seed=seed)
-    return time.perf_counter() - began, tree.posterior["signal"].values.reshape(4, 1000, -1)
+        tree = model.sample(path.with_suffix(".csv"), method=method, keep="signal", draws=draws, seed=seed)
+    return time.perf_counter() - began, tree.posterior["signal"].values.reshape(4, draws, -1)
 
 
 def _jags(name: str, seed: int) -> tuple[float, np.ndarray]:
@@ -96,12 +96,13 @@ def _jags(name: str, seed: int) -> tuple[float, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.approximation", description=__doc__)
     parser.add_argument("examples", nargs="*", default=list(EXAMPLES))
+    parser.add_argument("--draws", type=int, default=1000, help="of each chain of NUTS")
     parser.add_argument("--seed", type=int, default=1)
     options, lines = parser.parse_args(), []
     for method in ("vb", "auto"):
-        _ours("kicks", method, options.seed)  # Imports and kernels are not timed.
+        _ours("kicks", method, options.seed, 10)  # Imports and kernels are not timed.
     for name in options.examples:
-        runs = {"NUTS": _ours(name, "auto", options.seed), "JAGS": _jags(name, options.seed)}
+        runs = {"NUTS": _ours(name, "auto", options.seed, options.draws), "JAGS": _jags(name, options.seed)}
         runs["Message passing"] = _ours(name, "vb", options.seed)
         mean, sd = runs["NUTS"][1].mean(axis=(0, 1)), runs["NUTS"][1].std(axis=(0, 1))
         for method, (seconds, draws) in runs.items():

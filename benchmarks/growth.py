@@ -137,7 +137,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
             small, large = make(size, rng, Path(one)), make(10 * size, rng, Path(other))
             for name in (name for name in small if name.startswith(tuple(options.calls or [""]))):
-                after = _seconds(large[name])  # It also loads the kernels, so a quick one is timed again.
+                small[name]()
+                after = _seconds(large[name])  # These also load the kernels, so a quick one is timed again.
                 before, after = _seconds(small[name]), _seconds(large[name]) if after < 5 else after
                 mark = "" if after <= _MOST_GROWTH * before else f" (**over {_MOST_GROWTH}×**)"
                 lines.append([name, figure(1000 * before), figure(1000 * after), f"{after / before:.1f}×{mark}"])

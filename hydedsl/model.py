@@ -515,6 +515,7 @@ def _text(text: Any) -> str:
 
 
 @within_memory
+@_without_collections()
 def parse(text: str) -> Model:
     return Model(language.parse_program(_text(text)))
 
@@ -526,6 +527,7 @@ def _path(path: Any) -> str | os.PathLike:
 
 
 @within_memory
+@_without_collections()
 def load(path: str | os.PathLike) -> Model:
     """Reads a .hyde file; or BIF, XMLBIF, XDSL, NET or UAI, gzipped or not."""
     return Model(

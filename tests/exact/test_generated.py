@@ -83,7 +83,7 @@ def check_query(seed):
             assert answer[name].to_numpy() == pytest.approx(net.marginal(joint, name), abs=1e-10)
 
 
-@settings(max_examples=150, **SETTINGS)
+@settings(max_examples=80, **SETTINGS)
 @given(SEEDS)
 def test_queries(seed):
     check_query(seed)

@@ -12,7 +12,10 @@ from hydedsl.inference.mcmc import target
 from hydedsl.inference.mcmc.gibbs import Gibbs
 
 
-@pytest.mark.parametrize(("method", "options"), [("nuts", {}), ("compound", {"chains": 2, "draws": 1500, "tune": 200})])
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("nuts", {}), pytest.param("compound", {"chains": 2, "draws": 1500, "tune": 200}, marks=pytest.mark.thorough)],
+)
 def test_counts_without_a_bound(method, options):
     source = "dim site\ndim visit\np ~ Beta(6, 4)\nN[site] ~ Poisson(5)\ncount[site, visit] ~ Binomial(N[site], p)"
     counts, p, n = np.array([[9, 6, 11], [0, 1, 0], [3, 4, 2]]), np.linspace(0.05, 0.995, 300), np.arange(50)

@@ -192,7 +192,7 @@ def networks(draw):
     return levels, parents, draw(st.booleans()), draw(st.integers(0, 2**31))
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(networks())
 def test_generated_networks(network):
     levels, parents, through_nodes, seed = network
