@@ -138,6 +138,14 @@ class Model:
         tree, *record = record_of(posterior)
         return self._with_priors(*record), tree
 
+    def _for_data(self, data: Data | None) -> tuple[Network, Any]:
+        """The network that `sample` would run on this data, and the data."""
+        if not self._learns:
+            return self.network, data
+        from hydedsl.learning.bayesian import with_priors
+
+        return with_priors(self._program, self.network, data)[:2]
+
     def _for_rows(self, posterior: Posterior | None) -> tuple[Network, Posterior | None]:
         """The network that a table's rows were sampled with, and the posterior."""
         if not self._learns:
@@ -190,11 +198,7 @@ class Model:
         """The nodes for which the data has a value, and the labels of its steps."""
         from hydedsl.data import bind
 
-        network = self.network
-        if self._learns:
-            from hydedsl.learning.bayesian import with_priors
-
-            network, data = with_priors(self._program, network, data)[:2]
+        network, data = self._for_data(data)
         found = bind(network, data)
         return found.observed, found.frame.labels[network.time.name].tolist() if network.time else None
 
@@ -425,25 +429,17 @@ class Model:
         """What `sample` would do with this data, in words."""
         from hydedsl.inference import calls
 
-        if self._learns:
-            from hydedsl.learning.bayesian import with_priors
-
-            if data is None:
-                message = f"`{self._learns[0].name}` is learned from data, so the plan depends on the data"
-                raise DataError(message, self._learns[0].span, "pass that too: `explain(data)`, or `--data FILE`")
-            return calls.explain(*with_priors(self._program, self.network, data)[:2], method)
-        return calls.explain(self.network, data, method)
+        if self._learns and data is None:
+            message = f"`{self._learns[0].name}` is learned from data, so the plan depends on the data"
+            raise DataError(message, self._learns[0].span, "pass that too: `explain(data)`, or `--data FILE`")
+        return calls.explain(*self._for_data(data), method)
 
     @_without_collections()
     def to_pymc(self, data: Data | None = None) -> pm.Model:
         """An ordinary PyMC model with every node under its name. Labelled nodes hold codes from 0."""
         from hydedsl.inference import calls
 
-        if self._learns:
-            from hydedsl.learning.bayesian import with_priors
-
-            return calls.to_pymc(*with_priors(self._program, self.network, data)[:2])
-        return calls.to_pymc(self.network, data)
+        return calls.to_pymc(*self._for_data(data))
 
     @_without_collections()
     def sample(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hydedsl import limits
-from hydedsl.errors import DataError
+from hydedsl.errors import DataError, counted
 from hydedsl.memory import require_memory
 from hydedsl.network.labels import as_label, label_text
 
@@ -112,7 +112,7 @@ class Table:
 
 def require_room(rows: int, columns: int, source: str) -> None:
     """For a table that has yet to be read."""
-    size = f"{rows:,} rows of {columns:,} column{'s' * (columns != 1)}"
+    size = f"{rows:,} rows of {counted(columns, 'column')}"
     if columns > limits.COLUMNS:
         raise DataError(f"there are {columns:,} columns, and the limit is {limits.COLUMNS:,}", source, IF_TOO_LARGE)
     if rows * columns > limits.TABLE_CELLS:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from hydedsl.data import Data, Observations, bind
@@ -29,7 +28,7 @@ def sample(
 
 
 def require_observed(network: Network, observations: Observations) -> None:
-    if not any(network.nodes[name].lines and not np.isnan(array).all() for name, array in observations.values.items()):
+    if not observations.observed:
         graph = network.graph
         random = [name for name, node in network.nodes.items() if node.role is Role.RANDOM]
         likely = listing(f"`{name}`" for name in [name for name in random if not graph.out_degree(name)] or random)

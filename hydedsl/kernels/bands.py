@@ -5,12 +5,13 @@ Row `n` of a band holds column `n` of the matrix, from the diagonal down.
 
 import numpy as np
 
-from hydedsl.jit import Kernel
+from hydedsl.jit import Kernel, jitable
 
 
-def _pack(bends: np.ndarray, band: np.ndarray) -> None:
-    """Adds the precision for which these are the slopes by the covariances."""
-    series, steps, width, lags, _ = bends.shape
+@jitable
+def _exchange(pairings: np.ndarray, band: np.ndarray, into_band: bool) -> None:
+    """Takes each pairing from its entry of the band; or, `into_band`, adds the precision of which it is the bend."""
+    series, steps, width, lags, _ = pairings.shape
     for member in range(series):
         for step in range(steps):
             for entry in range(width):
@@ -18,8 +19,15 @@ def _pack(bends: np.ndarray, band: np.ndarray) -> None:
                 for lag in range(min(lags, step + 1)):
                     for second in range(width):
                         other = own - lag * width - entry + second
-                        bend = bends[member, step, entry, lag, second]
-                        band[min(own, other), abs(own - other)] -= 2 * bend if own == other else bend
+                        row, depth = min(own, other), abs(own - other)
+                        if into_band:
+                            band[row, depth] -= (1 if depth else 2) * pairings[member, step, entry, lag, second]
+                        else:
+                            pairings[member, step, entry, lag, second] = band[row, depth]
+
+
+def _pack(bends: np.ndarray, band: np.ndarray) -> None:
+    _exchange(bends, band, True)
 
 
 def _invert(factor: np.ndarray, covariances: np.ndarray) -> None:
@@ -33,15 +41,7 @@ def _invert(factor: np.ndarray, covariances: np.ndarray) -> None:
             for near in range(1, reach):
                 total -= factor[own, near] * inverse[own + min(near, far), abs(near - far)]
             inverse[own, far] = total / factor[own, 0]
-    series, steps, width, lags, _ = covariances.shape
-    for member in range(series):
-        for step in range(steps):
-            for entry in range(width):
-                own = (member * steps + step) * width + entry
-                for lag in range(min(lags, step + 1)):
-                    for second in range(width):
-                        other = own - lag * width - entry + second
-                        covariances[member, step, entry, lag, second] = inverse[min(own, other), abs(own - other)]
+    _exchange(covariances, inverse, False)
 
 
 pack, invert = Kernel(_pack), Kernel(_invert)

@@ -11,7 +11,7 @@ from hydedsl.errors import InferenceError
 from hydedsl.inference.variational.beliefs import Belief, Messages
 from hydedsl.inference.variational.densities import Density
 from hydedsl.inference.variational.monomials import Beliefs, Unknowns, mean_of, total_of, variance_of
-from hydedsl.inference.variational.products import Product, nodes_in, scaled
+from hydedsl.inference.variational.products import nodes_in, scaled
 from hydedsl.inference.variational.statistics import IMPOSSIBLE
 from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.tensors import Tensor
@@ -29,17 +29,17 @@ class Factor:
         self.nodes = sorted(nodes_in([*density.plain, *density.precision, *density.residual]))
         self._weights = [mean_of(term, axes, unknowns) for term in scaled(-0.5, density.precision)]
         self._terms = [mean_of(term, axes, unknowns) for term in density.residual]
-        doubled = [mean_of(term, axes, unknowns) for term in scaled(-1, density.precision)]
-        self._pulls = [replace(each * term, fixed=len(each.slots)) for each in doubled for term in self._terms]
         plain = [mean_of(term, axes, unknowns) for term in density.plain]
         self._constant = sum(each.value({}) for each in plain if not each.slots)
         variances = list(variance_of(density.residual, axes, unknowns))
         self._others = [each for each in plain if each.slots] + [w * each for w in self._weights for each in variances]
-        if _has_short_cuts(density):
-            others = [mean_of(Product(2) * term.with_new_axes(), axes, unknowns) for term in density.residual]
-            pairs = ((weight * other, term) for weight in self._weights for other in others for term in self._terms)
-            self._pulls = [replace(given * term, fixed=len(given.slots)) for given, term in pairs if term.slots]
-        self._powers = (0, int(not _has_short_cuts(density)), 2)
+        # A term is pulled by the residual: as one array, or by each of its terms in turn.
+        pulling = [mean_of(term, axes, unknowns) for term in scaled(-1, density.precision)]
+        if by_terms := _has_short_cuts(density):
+            others = [mean_of(term.with_new_axes(), axes, unknowns) for term in density.residual]
+            pulling = [weight * other for weight in pulling for other in others]
+        self._pulls = [replace(each * term, fixed=len(each.slots)) for each in pulling for term in self._terms]
+        self._powers = (0, int(not by_terms), 2)
         self._residual: tuple[list[int], Tensor] | None = None
         self._value: tuple[list[int], float] | None = None
 

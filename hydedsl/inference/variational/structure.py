@@ -176,8 +176,10 @@ def _unknown(expander: Expander, pieces: Sequence[Piece], uses: _Uses) -> Unknow
     if uses.multiplied:
         if step is not None and not uses.squared and all(_are_successive(*pair, step) for pair in uses.multiplied):
             family, layout = Markov, replace(layout, time=step)
-        elif (is_coupled := True) and any(_may_coincide(*pair) for pair in uses.multiplied):
+        elif any(_may_coincide(*pair) for pair in uses.multiplied):
             raise NotBlocks(f"a line may read one cell of `{node.name}` twice")
+        else:
+            is_coupled = True
     is_coupled |= not all(_share_a_unit(*pair, layout) for pair in uses.squared)
     size = expander.counts.get(node.name, (pieces[0].event_axes or (0,))[0])
     return Unknown(node.name, family, layout, plan.known.values[node.name], size, is_coupled)
