@@ -45,10 +45,10 @@ def find_header(head: Sequence[Sequence[object]], names: Collection[str]) -> int
 
 
 def lay_out(source: str, header: Sequence[object], body: pd.DataFrame, separator: str = "") -> Table:
-    """`body` has a column for each cell of the header, and the file's row numbers as its index."""
-    names = [name_of(heading) for heading in header]
-    kept = [position for position, name in enumerate(names) if name or not _reads(body[position], "").all()]
-    body, names = body[kept], [names[position] for position in kept]
+    """`body` has a column for each cell of the header, under its position, and the file's row numbers as its index."""
+    headings = dict(zip(body.columns, map(name_of, header), strict=True))
+    kept = [position for position, name in headings.items() if name or not _reads(body[position], "").all()]
+    body, names = body[kept], [headings[position] for position in kept]
     # One pass over the first column leaves few rows to look at.
     suspects = body[_reads(body[kept[0]], names[0], "")]
     empty = _rows_that_read(suspects, [""] * len(names))

@@ -1,76 +1,101 @@
-"""A workbook's sheets to plain tables."""
+"""A workbook's sheets to plain tables.
+
+The reader has a process of its own, since it aborts if it cannot have the memory that a sheet's extent asks for.
+"""
 
 import io
+import pickle
+import re
+import subprocess
+import sys
 import zipfile
 from collections.abc import Collection
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from hydedsl import limits, memory
 from hydedsl.data.layout import HEAD_ROWS, count_names, find_header, lay_out
+from hydedsl.data.ods import ods_extents
 from hydedsl.data.table import Table, require_room
 from hydedsl.errors import DataError
-from hydedsl.network.labels import as_label
+
+_SCRIPT = Path(__file__).with_name("sheets_process.py")
+_OUT_OF_MEMORY = re.compile(r"memory allocation of \d+ bytes failed|^MemoryError", re.MULTILINE)
+_OVER_THE_LIMIT = re.compile(r"Cell limit exceeded \((\d+) cells")
+_BYTES_A_CELL = 32
+_STRAY_CELLS = "clear any stray cells far from the table, and save it again as .xlsx or CSV"
+
+
+class _Sheet(NamedTuple):
+    """`columns` count from 0, and the `numbers` of the rows from 1."""
+
+    columns: list[int]
+    numbers: list[int]
+    rows: list[list[Any]]
 
 
 def unzipped_size(content: bytes) -> int:
-    try:
+    with suppress(zipfile.BadZipFile, NotImplementedError, ValueError):
         return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-    except (
-        zipfile.BadZipFile,
-        NotImplementedError,
-        ValueError,
-    ):  # It is an .xls, or its reader will say what is wrong.
-        return len(content)
+    return len(content)  # It is an .xls, or its reader will say what is wrong.
 
 
 def read_workbook(content: bytes, source: str, names: Collection[str]) -> list[Table]:
     """Each visible sheet that has one of the names, or else the first that has anything."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        numbered = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=False), source) for name in visible}
-    except CalamineError as error:
-        hint = "clear any stray cells far from the table, and save it again as .xlsx"
-        raise DataError(f"the file cannot be read as a workbook: {error}", source, hint) from None
-    sheets = {name: list(rows.values()) for name, rows in numbered.items()}
-    headers = {name: row for name, rows in sheets.items() if (row := find_header(rows[:HEAD_ROWS], names)) is not None}
+    for height, width in ods_extents(content):
+        _require_few_cells(height * width, source)
+    sheets = _sheets(content, source)
+    heads = {name: [_with_blanks_as_text(row) for row in sheet.rows[:HEAD_ROWS]] for name, sheet in sheets.items()}
+    headers = {name: row for name, head in heads.items() if (row := find_header(head, names)) is not None}
     if not headers:
         raise DataError("the workbook is empty", source)
-    chosen = [name for name, row in headers.items() if _holds_data(sheets[name][row:], names)] or list(headers)[:1]
+    chosen = [name for name, row in headers.items() if _holds_data(heads[name][row:], names)] or list(headers)[:1]
     tables = []
     for name in chosen:
-        header, *rows = sheets[name][headers[name] :]
-        numbers = pd.Index(list(numbered[name])[headers[name] + 1 :], dtype=int)
-        body = pd.DataFrame([list(map(_as_shown, row)) for row in rows], numbers, range(len(header)), dtype=object)
-        tables.append(lay_out(f"{source}, sheet {name}" if len(headers) > 1 else source, header, body))
+        (columns, numbers, rows), start = sheets[name], headers[name] + 1
+        place = f"{source}, sheet {name}" if len(headers) > 1 else source
+        require_room(len(rows) - start, len(columns), place)
+        body = pd.DataFrame(rows[start:], pd.Index(numbers[start:], dtype=int), columns, dtype=object)
+        tables.append(lay_out(place, heads[name][start - 1], body))
     return tables
 
 
-def _rows(sheet: Any, source: str) -> dict[int, list[Any]]:
-    """By number. One stray cell can add a million empty rows, so past the head only the ends of a run are kept."""
-    if sheet.start is None:
-        return {}
-    require_room(sheet.height, sheet.width, source)
-    rows, margin, was_empty = {}, [""] * sheet.start[1], False
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        is_empty = row.count("") == len(row)
-        if was_empty and not is_empty:
-            rows[number - 1] = margin + [""] * len(row)
-        if not (is_empty and was_empty and number > HEAD_ROWS):
-            rows[number] = margin + row
-        was_empty = is_empty
-    return rows
+def _sheets(content: bytes, source: str) -> dict[str, _Sheet]:
+    command = [sys.executable, "-P", str(_SCRIPT), str(free := memory.free_bytes())]
+    run = subprocess.run(command, input=content, capture_output=True)
+    messages, sheets, name = io.BytesIO(run.stdout), {}, None
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            name = pickle.load(messages)
+            columns, rows = pickle.load(messages)
+            sheets[name] = _Sheet(columns, list(rows), list(rows.values()))
+    if not run.returncode:
+        return sheets
+    place, cause = source if name is None else f"{source}, sheet {name}", run.stderr.decode(errors="replace").strip()
+    if over := _OVER_THE_LIMIT.search(cause):
+        _require_few_cells(int(over[1]), place)
+    if _OUT_OF_MEMORY.search(cause):
+        message = f"the cells from a sheet's first to its last would take over the {free / 1e9:,.1f} GB that is free"
+        raise DataError(message, place, _STRAY_CELLS)
+    reason = cause.rpartition("\n")[2].partition(": ")[2] or "its reader stopped"
+    raise DataError(f"the file cannot be read as a workbook: {reason}", place, _STRAY_CELLS)
 
 
-def _as_shown(cell: object) -> object:
-    """A whole number has no decimal point, which would clash with the decimal commas of text cells beside it."""
-    return as_label(cell) if isinstance(cell, float) else None if cell == "" else cell
+def _require_few_cells(count: int, place: str) -> None:
+    cells = f"the {count:,} cells from a sheet's first to its last"
+    if count > limits.SHEET_CELLS:
+        raise DataError(f"{cells} are more than the limit of {limits.SHEET_CELLS:,}", place, _STRAY_CELLS)
+    memory.require_memory(_BYTES_A_CELL * count, DataError, cells, place, _STRAY_CELLS)
+
+
+def _with_blanks_as_text(row: list[Any]) -> list[Any]:
+    return ["" if cell is None else cell for cell in row]
 
 
 def _holds_data(rows: list[list[Any]], names: Collection[str]) -> bool:
     """A sheet that describes the columns has their names down its side, and not along its header."""
-    down = count_names([cell for row in rows[1:HEAD_ROWS] for cell in row[:2]], set(names) - {"", *map(str, rows[0])})
+    down = count_names([cell for row in rows[1:] for cell in row[:2]], set(names) - {"", *map(str, rows[0])})
     return count_names(rows[0], names) > down
