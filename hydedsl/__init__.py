@@ -5,6 +5,7 @@ from hydedsl.errors import ConvergenceWarning, DataError, HydeError, InferenceEr
 from hydedsl.memory import spare_addresses as _spare_addresses
 from hydedsl.model import Model, compile_and_sample, load, parse, with_labels
 from hydedsl.notebook import load_ipython_extension, report
+from hydedsl.version import __version__
 
 __all__ = [
     "ConvergenceWarning",
@@ -13,6 +14,7 @@ __all__ = [
     "InferenceError",
     "Model",
     "ModelError",
+    "__version__",
     "compile_and_sample",
     "from_formula",
     "learn_structure",

@@ -99,6 +99,13 @@ def write_whole(path: str | os.PathLike, write: Callable[[Path], object]) -> Non
         draft.unlink(missing_ok=True)
 
 
+def write_bytes(path: str | os.PathLike, content: bytes) -> None:
+    """Gzipped, if the name says so."""
+    if Path(path).suffix.lower() == ".gz":
+        content = gzip.compress(content, compresslevel=6, mtime=0)
+    write_whole(path, lambda draft: draft.write_bytes(content))
+
+
 def require_writable(path: Path) -> None:
     """Lets a long job fail before it starts."""
     if not path.parent.is_dir():

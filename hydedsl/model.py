@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from hydedsl import formats, language
 from hydedsl.errors import DataError, InferenceError, ModelError, did_you_mean
-from hydedsl.files import write_whole
+from hydedsl.files import write_bytes
 from hydedsl.inference.options import Options, check_amount, node_names
 from hydedsl.memory import methods_within_memory, within_memory
 from hydedsl.network import separation
 from hydedsl.network.learnable import learned_nodes, not_yet_learned
 from hydedsl.network.network import Network, Node
 from hydedsl.network.tables import Table, network_of
+from hydedsl.suffixes import MODEL_SUFFIX, suffix_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -249,8 +249,8 @@ class Model:
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes the format of the suffix: .hyde, or for a finite network .bif, .bifxml, .xdsl or .net."""
-        if Path(_path(path)).suffix.lower() == ".hyde":
-            write_whole(path, lambda draft: draft.write_text(str(self), encoding="utf-8"))
+        if suffix_of(_path(path)) == MODEL_SUFFIX:
+            write_bytes(path, str(self).encode())
         elif formats.is_network_file(path):
             from hydedsl.inference.exact.export import full_tables
 

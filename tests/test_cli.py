@@ -1,5 +1,7 @@
 import csv
+import gzip
 import json
+import os
 import subprocess
 import sys
 
@@ -7,6 +9,7 @@ import pytest
 import xarray as xr
 from support import EXAMPLES
 
+import hydedsl
 from hydedsl.cli import main
 
 ALBACORE = [str(EXAMPLES / "albacore.hyde"), "--data", str(EXAMPLES / "albacore.csv")]
@@ -62,6 +65,11 @@ def test_fmt(hyde, tmp_path):
         (["sample", *ALBACORE, "--out", "nowhere/fit.nc"], "no folder"),
         (["sample", ALBACORE[0], "--data", "bad.csv", "--out", "bad.csv"], "overwrite"),
         (["simulate", *ALBACORE, "--posterior", "bad.csv"], "netCDF"),
+        (["check", ALBACORE[0], "--data", "bad.hyde"], "bad.hyde: this is a model's file"),
+        (["query", ALBACORE[0], "--data", "net.BIF.gz"], "this is a model's file"),
+        (["sample", ALBACORE[0], "--data", "fit.nc"], "passed as the posterior"),
+        (["sample", "bad.csv", "--data", "bad.hyde"], "bad.csv: this is a file of data"),
+        (["fmt", "net.bif"], "hyde convert"),
     ],
 )
 def test_a_mistake_gives_status_1(words, message, hyde, tmp_path):
@@ -79,9 +87,35 @@ def test_a_wrong_call_gives_status_2(words, hyde):
         hyde(*words)
 
 
+def test_the_version(hyde, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        hyde("--version")
+    assert capsys.readouterr().out == f"hyde {hydedsl.__version__}\n"
+
+
+def test_targets_may_follow_the_options(hyde):
+    model, finding = str(EXAMPLES / "burglary.hyde"), ("--given", "JohnCalls=yes")
+    assert hyde("query", model, *finding, "Burglary") == hyde("query", model, "Burglary", *finding)
+    with pytest.raises(SystemExit, match="2"):
+        hyde("query", model, "--gvien", "Burglary")
+
+
+def test_a_gzipped_model_stays_so(hyde, tmp_path):
+    (path := tmp_path / "m.hyde.gz").write_bytes(gzip.compress(b"x~Flat( )"))
+    assert [hyde("fmt", flag, path.name)[0] for flag in ("--check", "--write", "--check")] == [1, 0, 0]
+    assert gzip.decompress(path.read_bytes()) == b"x ~ Flat()\n"
+
+
+def test_any_name_can_be_printed_under_a_code_page(tmp_path):
+    (path := tmp_path / "μ.hyde").write_text("μ ~ Flat()", encoding="utf-8")
+    command = [sys.executable, "-m", "hydedsl", "check", path]
+    assert "μ".encode() in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+
+
 def test_what_each_command_imports():
     script = f"""
 import sys
+import hydedsl
 from hydedsl.cli import main
 main(["check", {ALBACORE[0]!r}])
 assert not {{"pandas", "scipy", "pytensor"}} & set(sys.modules)

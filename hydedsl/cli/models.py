@@ -3,12 +3,11 @@
 import argparse
 import json
 import sys
-from pathlib import Path
 
 from hydedsl import language
 from hydedsl.cli.options import Commands, command, model_command
 from hydedsl.errors import counted
-from hydedsl.files import write_whole
+from hydedsl.files import write_bytes
 from hydedsl.model import load
 from hydedsl.network.learnable import learned_nodes
 
@@ -32,7 +31,7 @@ def _check(call: argparse.Namespace) -> None:
     if call.data and learned_nodes(model.network):
         from hydedsl.learning.problem import pose
 
-        pose(language.read_program(call.model), model.network, call.data, pseudocount=1)
+        pose(model._program, model.network, call.data, pseudocount=1)
     elif call.data:
         from hydedsl.data import bind
         from hydedsl.plan import before_decisions, make_plan
@@ -58,10 +57,10 @@ def _format(call: argparse.Namespace) -> int:
         text = language.format_program(language.read_program(path)).encode()
         if not (call.write or call.check):
             sys.stdout.buffer.write(text)
-        elif text != Path(path).read_bytes():
+        elif text != language.read_source(path):
             if call.check:
                 print(f"{path} is not formatted", file=sys.stderr)
                 status = 1
             else:
-                write_whole(path, lambda draft, text=text: draft.write_bytes(text))  # type: ignore[misc]
+                write_bytes(path, text)
     return status

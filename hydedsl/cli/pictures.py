@@ -19,6 +19,7 @@ from hydedsl.cli.options import (
 from hydedsl.errors import HydeError
 from hydedsl.model import load, parse
 from hydedsl.notebook import report
+from hydedsl.suffixes import FIT_SUFFIX, suffix_of
 
 
 def add_commands(commands: Commands) -> None:
@@ -59,7 +60,7 @@ def _report(call: argparse.Namespace) -> int:
 
     require_page(call.out)
     guard_output(call)
-    names, is_a_fit = ("draws", "chains", "tune", "method"), Path(call.model).suffix.lower() == ".nc"
+    names, is_a_fit = ("draws", "chains", "tune", "method"), suffix_of(call.model) == FIT_SUFFIX
     options = {name: getattr(call, name) for name in names if getattr(call, name) is not None}
     if not (is_a_fit or call.posterior):
         tree = load(call.model).sample(call.data, seed=call.seed, progress=call.progress, **options)

@@ -16,7 +16,7 @@ from hydedsl.cli.options import (
     with_settings,
 )
 from hydedsl.errors import HydeError
-from hydedsl.files import write_whole
+from hydedsl.files import write_bytes
 from hydedsl.model import load
 
 
@@ -78,7 +78,7 @@ def _predict(call: argparse.Namespace) -> None:
     if any(labels := predictions.index.names):
         table = predictions.index.to_frame(index=False).set_axis(table.index).join(table)
     if call.out:
-        write_whole(call.out, lambda draft: draft.write_text(spreadsheet_text(table), encoding="utf-8", newline=""))
+        write_bytes(call.out, spreadsheet_text(table).encode())
     elif call.json:
         print(table.to_json(orient="records", double_precision=15, date_format="iso"))
     else:

@@ -6,6 +6,7 @@ from pathlib import Path
 from hydedsl.cli.options import Commands, add_progress, add_seed, at_least, command, give_model, guard_output
 from hydedsl.discovery import learn_structure
 from hydedsl.errors import HydeError
+from hydedsl.suffixes import MODEL_SUFFIX, suffix_of
 
 _OPTIONS = ("score", "method", "require", "forbid", "seed", "target", "columns", "ignore", "labels", "max_parents")
 _TUNING = ("restarts", "alpha", "prior_rows", "bootstrap", "progress")
@@ -39,7 +40,7 @@ def add_commands(commands: Commands) -> None:
 def _learn(call: argparse.Namespace) -> None:
     call.data = call.data or [call.table]
     guard_output(call)
-    if call.out and call.out.suffix.lower() != ".hyde":
+    if call.out and suffix_of(call.out) != MODEL_SUFFIX:
         raise HydeError("a model without numbers is saved as .hyde", str(call.out), "`hyde fit` writes other formats")
     options = {name: value for name in (*_OPTIONS, *_TUNING) if (value := getattr(call, name)) is not None}
     model = learn_structure(call.data, **options)

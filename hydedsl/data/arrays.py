@@ -19,6 +19,7 @@ from hydedsl.errors import DataError, did_you_mean, listing
 from hydedsl.evaluate.counting import run
 from hydedsl.network.network import Node, Role
 from hydedsl.network.rewriting import CASES
+from hydedsl.suffixes import MODEL_SUFFIX
 
 
 def is_xarray(value: object, kind: str) -> bool:
@@ -28,7 +29,7 @@ def is_xarray(value: object, kind: str) -> bool:
 
 def names_file(node: Node, value: object) -> bool:
     """Whether a dict's value for the node is a path."""
-    is_name = isinstance(value, str) and bool(node.axes) and value.lower().endswith(SUFFIXES)
+    is_name = isinstance(value, str) and bool(node.axes) and value.lower().endswith((*SUFFIXES, MODEL_SUFFIX))
     return is_name or isinstance(value, os.PathLike)
 
 

@@ -17,10 +17,18 @@ from hydedsl.data.table import IF_TOO_LARGE, Table, require_room, table_of
 from hydedsl.data.workbooks import read_workbook, unzipped_size
 from hydedsl.errors import DataError
 from hydedsl.files import Reader, text_of
+from hydedsl.suffixes import (
+    DATA_SUFFIXES,
+    FIT_SUFFIX,
+    MODEL_SUFFIX,
+    NETWORK_FORMATS,
+    PARQUET_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    suffix_of,
+)
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".json", *_PARQUET, *_WORKBOOKS, ".gz")
+SUFFIXES = (*DATA_SUFFIXES, ".txt", ".dat", ".gz")
+_KINDS = "a CSV, TSV, Parquet, Excel or JSON file"
 
 
 @dataclass(frozen=True)
@@ -47,19 +55,24 @@ def read_file(path: str | os.PathLike[str], names: Collection[str] = ()) -> list
     if isinstance(path, ReadFile):
         return path.parts
     path = Path(path)
-    source, suffix = path.name, Path(path.name.lower().removesuffix(".gz")).suffix
+    source, suffix = path.name, suffix_of(path)
+    if suffix == MODEL_SUFFIX or suffix in NETWORK_FORMATS:
+        raise DataError("this is a model's file, where data is needed", str(path), f"name {_KINDS}")
+    if suffix == FIT_SUFFIX:
+        hint = "a saved fit is passed as the posterior; read other netCDF with `xarray.load_dataset`"
+        raise DataError("this is a netCDF file, where data is needed", str(path), hint)
     reader = Reader(
         DataError,
         limits.DATA_BYTES,
         SUFFIXES,
         if_too_large=IF_TOO_LARGE,
-        if_not_a_file="name a CSV, TSV, Parquet, Excel or JSON file",
+        if_not_a_file=f"name {_KINDS}",
         takes_pipes=False,
     )
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOK_SUFFIXES:
         reader.require_room(unzipped_size(content := reader.read(path)), path)
         return read_workbook(content, source, names)
-    if suffix in _PARQUET:
+    if suffix in PARQUET_SUFFIXES:
         return [_read_parquet(reader.read(path), source)]
     if suffix == ".json":
         return _read_json(_text_of(reader.read(path), source), source)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hydedsl.errors import HydeError
-from hydedsl.files import require_writable, write_whole
+from hydedsl.files import require_writable, write_bytes
 
 MOST_PIXELS = 40e6
 
@@ -37,8 +37,7 @@ class Picture(ABC):
             hint = f"use {', '.join(f'.{each}' for each in self.formats)}"
             raise HydeError("its suffix names no format for this picture", str(path), hint)
         require_writable(Path(path).expanduser().resolve())
-        content = self.render(format)
-        write_whole(path, lambda draft: draft.write_bytes(content))
+        write_bytes(path, self.render(format))
         return self
 
     def saved_to(self, path: Any) -> Self:

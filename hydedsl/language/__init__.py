@@ -2,7 +2,7 @@
 
 from hydedsl.language.checker import check
 from hydedsl.language.editing import replace_statements
-from hydedsl.language.files import read_program
+from hydedsl.language.files import read_program, read_source
 from hydedsl.language.parser import parse_program
 from hydedsl.language.printer import format_program
 from hydedsl.language.relearning import with_tables_learned
@@ -16,6 +16,7 @@ __all__ = [
     "parse_program",
     "program_of",
     "read_program",
+    "read_source",
     "replace_statements",
     "with_tables_learned",
 ]

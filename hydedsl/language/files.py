@@ -9,13 +9,25 @@ from hydedsl.files import Reader
 from hydedsl.language.parser import IF_TOO_LARGE, parse_program
 from hydedsl.language.syntax import Program
 from hydedsl.limits import MODEL_BYTES
+from hydedsl.suffixes import DATA_SUFFIXES, FIT_SUFFIX, MODEL_SUFFIX, NETWORK_FORMATS, suffix_of
 
-_READER = Reader(ModelError, MODEL_BYTES, [".hyde"], if_too_large=IF_TOO_LARGE)
+_READER = Reader(ModelError, MODEL_BYTES, [MODEL_SUFFIX], if_too_large=IF_TOO_LARGE)
+_NOT_MODELS = {
+    **dict.fromkeys(DATA_SUFFIXES, ("a file of data", "the model comes first, and then its data")),
+    **dict.fromkeys(NETWORK_FORMATS, ("another tool's network", "`hyde convert` saves it as .hyde")),
+    FIT_SUFFIX: ("a saved fit", "the model comes first, and the fit is its posterior"),
+}
 
 
 def read_program(path: str | os.PathLike[str]) -> Program:
-    path = Path(path)
-    return parse_program(_decode(_READER.read(path), str(path)), str(path))
+    return parse_program(_decode(read_source(path), str(Path(path))), str(Path(path)))
+
+
+def read_source(path: str | os.PathLike[str]) -> bytes:
+    if (suffix := suffix_of(path)) in _NOT_MODELS:
+        kind, hint = _NOT_MODELS[suffix]
+        raise ModelError(f"this is {kind}, where a .hyde file is needed", str(path), hint)
+    return _READER.read(Path(path))
 
 
 def _decode(content: bytes, name: str) -> str:

@@ -1,7 +1,6 @@
 """The one place where draws and data become ArviZ's DataTree."""
 
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,11 @@ from hydedsl.network.laws import base_draw, leaves
 from hydedsl.network.network import Node, Role
 from hydedsl.plan import Plan
 from hydedsl.plan.naming import Names
+from hydedsl.version import __version__
 
 FORMAT = 1
 SAMPLE_DIMS = ("chain", "draw")
 FIT_GROUP = "hydedsl_fit"
-_VERSION = version("hydedsl")
 
 
 def coordinate(labels: np.ndarray) -> np.ndarray:
@@ -140,7 +139,7 @@ def _is_whole(node: Node) -> bool:
 
 def tree_of(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> xr.DataTree:
     tree = xr.DataTree.from_dict(dict(groups))
-    tree.attrs = {**attrs, "format": FORMAT, "inference_library": "hydedsl", "inference_library_version": _VERSION}
+    tree.attrs = {**attrs, "format": FORMAT, "inference_library": "hydedsl", "inference_library_version": __version__}
     return tree
 
 

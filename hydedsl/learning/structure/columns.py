@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from hydedsl.data.needs import Needs
 from hydedsl.data.suspects import refuse_footers, refuse_summed_row
 from hydedsl.data.table import Column, Rows, Table, cells_of, printable, table_of
 from hydedsl.errors import DataError
-from hydedsl.formats import is_network_file
 from hydedsl.learning.structure.cases import Cases, cases_of
 from hydedsl.network.labels import Label, as_label
 from hydedsl.network.network import Network
@@ -81,10 +79,7 @@ def _stacked(parts: list[tuple[int, Column]], rows: Rows) -> Column:
 
 def _tables(data: Any) -> Iterator[Table]:
     if isinstance(data, str | os.PathLike):
-        if Path(data).suffix.lower() == ".hyde" or is_network_file(data):
-            hint = "pass the table of cases; it is `fit` that takes a model, and learns its numbers"
-            raise DataError("arcs are learned from a table, and this is a model's file", os.fspath(data), hint)
-        for part in read_file(Path(data)):
+        for part in read_file(data):
             yield _of_arrays(part.items, part.source) if isinstance(part, Document) else part
     elif isinstance(data, pd.DataFrame):
         yield table_of(data, "the DataFrame")
