@@ -1,7 +1,7 @@
 """The answer to a query."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isfinite
@@ -127,6 +127,7 @@ class Answer(Mapping[str, Marginal]):
             compute=ChainMap(found, self).__getitem__,  # type: ignore[arg-type]
             log_evidence=self.log_evidence if exact.log_evidence is None else exact.log_evidence,
             error={**(self.error or {}), **errors},
+            interval=Intervals(self.names, lambda name: (exact if name in found else self).interval.get(name)),
             note=f"{self.note} All the same, it is exact for {listing(f'`{name}`' for name in exact)}.",
         )
 
@@ -139,12 +140,16 @@ class Answer(Mapping[str, Marginal]):
                 return (sampled().error or {})[name]
             return self.error[name] if self.error else no_error(self[name])
 
+        def interval(name: str) -> pd.DataFrame | None:
+            return (self if name in self.names else sampled()).interval.get(name)
+
         return replace(
             self,
             names=names,
             compute=Deferred(names, lambda name: self[name] if name in self.names else sampled()[name]).__getitem__,
             exact=False,
             error=Deferred(names, error),
+            interval=Intervals(names, interval),
             sample=lambda: sampled().draws,
             note=" ".join(filter(None, [self.note, f"That is for {own}; the other targets are sampled.", note])),
         )
@@ -161,7 +166,7 @@ class Answer(Mapping[str, Marginal]):
         from hydedsl.display import tables
 
         def table(name: str) -> str:
-            return tables.marginal_table(name, self[name], self.error and self.error[name], self.interval.get(name))
+            return tables.marginal_table(name, self[name], self.error and self.error[name], self._shown_interval(name))
 
         shown = self.names[: tables.MOST_TABLES]
         more = f"These are {len(shown)} of {len(self):,} targets. " * (len(shown) < len(self))
@@ -208,17 +213,20 @@ class Answer(Mapping[str, Marginal]):
             f"  {label_text(label):<{width}}  {value:.6g}" + (f" ± {errors[label]:.1g}" if label in errors else "")
             for label, value in found.items()
         ]
-        if name in self.interval:
-            bounds, width = self.interval[name].reindex(found.index, fill_value=0).to_numpy(), max(map(len, rows))
+        if (interval := self._shown_interval(name)) is not None:
+            bounds, width = interval.reindex(found.index, fill_value=0).to_numpy(), max(map(len, rows))
             rows = [f"{row:<{width}}  ({a:.3g} to {b:.3g})" for row, (a, b) in zip(rows, bounds, strict=True)]
         return "\n".join([name, *rows])
+
+    def _shown_interval(self, name: str) -> pd.DataFrame | None:
+        return self.interval.get(name) if isinstance(self[name], pd.Series) else None
 
     def _caption(self) -> str:
         words = [f"{'Exact' if self.exact else 'Approximate'}, by {_METHODS.get(self.method, self.method)}.", self.note]
         if self.error:
             worst = max(float(np.fmax.reduce(error.to_numpy(), axis=None, initial=0)) for error in self.error.values())
             words.append(f"The Monte Carlo error is at most {worst:.2g}.")
-        if any(isinstance(self[name], pd.Series) for name in self.interval):
+        if not self.exact and any(self._shown_interval(name) is not None for name in self.names):
             words.append("The ranges hold 95% of the posterior.")
         if abs(self.log_evidence or 0) > 1e-11:
             words.append(f"The log probability of the evidence is {self.log_evidence:.6g}.")
@@ -274,6 +282,26 @@ class Deferred(Mapping[str, Marginal]):
 
     def __len__(self) -> int:
         return len(self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals(Mapping[str, pd.DataFrame]):
+    """Each is made when it is asked for. Of the `candidates`, some may turn out to have none."""
+
+    candidates: Collection[str]
+    compute: Callable[[str], pd.DataFrame | None]
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self.candidates or (found := self.compute(name)) is None:
+            message = f"`{name}` has no interval"
+            raise _NotATarget(message, hint="only a finite target has one, and only up to 10,000 cells")
+        return found
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.candidates if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class _NotATarget(InferenceError, KeyError):

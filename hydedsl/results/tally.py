@@ -10,7 +10,7 @@ import pandas as pd
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Node
 from hydedsl.results.answer import MOMENTS, MOST_STATES, Marginal, known_states, marginal, state_index
-from hydedsl.results.intervals import ByDraw
+from hydedsl.results.intervals import ByDraw, interval
 from hydedsl.results.mixtures import summary, typical
 
 _FEW_STATES = 4
@@ -152,13 +152,14 @@ class Tally:
             error = np.sqrt((pulls**2).sum(axis=0) * len(sums) / np.float64(len(sums) - 1))
         return self._labelled(self.table().columns if self._counts else MOMENTS[:1], error)
 
-    @property
-    def has_interval(self) -> bool:
-        return bool(self._counts and self._by_draw and self._by_draw.is_kept)
+    def by_draw(self, states: np.ndarray) -> np.ndarray | None:
+        return self._by_draw.of(states) if self._counts and self._by_draw else None
 
-    def interval(self) -> pd.DataFrame:
-        assert self._by_draw and self.states is not None
-        return self._by_draw.interval(self.states)
+    def interval(self) -> pd.DataFrame | None:
+        """Where the trials are exact within each draw."""
+        if (states := self.states) is None or (weights := self.by_draw(states)) is None:
+            return None
+        return interval(self._node, self._frame, states, [weights])
 
     def _labelled(self, columns: pd.Index, table: np.ndarray) -> Marginal:
         return marginal(self._node, self._frame, columns, table.reshape((*self._frame.shape(self._node), -1)))

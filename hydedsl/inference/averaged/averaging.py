@@ -21,9 +21,9 @@ from hydedsl.inference.question import Question
 from hydedsl.network.expressions import Apply, Cases, Constant, Ref
 from hydedsl.network.laws import Draw
 from hydedsl.network.network import Line, Node, Role
-from hydedsl.results.answer import Answer, Deferred, known_states
+from hydedsl.results.answer import Answer, Intervals
 from hydedsl.results.estimates import estimate
-from hydedsl.results.tally import Tally
+from hydedsl.results.intervals import with_intervals
 
 # Without evidence to weigh, draws are as good as elimination, which is only worth this many cells.
 _WORTH_ELIMINATING = 300_000
@@ -44,7 +44,9 @@ def averaged(question: Question, method: str, rng: np.random.Generator) -> Answe
             answer = estimate(
                 question.plan, run.draws, logs, None, rng, run.method, log_evidence, note, min(run.used, BATCHES)
             )
-            return replace(answer, interval=_sampled_intervals(question, rng)) if run.method == "weighting" else answer
+            if not run.repeated or question.draws == 1:
+                return answer
+            return with_intervals(answer, question.network.nodes, lambda _: question.plan.frame, run.repeated)
 
         def draws() -> Any:
             return answer_from(_sampled_run(question, "auto", rng, is_detailed=True)).draws
@@ -57,22 +59,8 @@ def averaged(question: Question, method: str, rng: np.random.Generator) -> Answe
 def tallied_answer(question: Question, run: Run) -> Answer:
     errors = {name: tally.error() for name, tally in run.tallies.items()} if run.used > 1 else None
     marginal, note = cache(lambda name: run.tallies[name].marginal()), description(question, run)
-    intervals = Deferred([n for n, own in run.tallies.items() if own.has_interval], lambda n: run.tallies[n].interval())
-    names = list(run.tallies)
+    names, intervals = list(run.tallies), Intervals(run.tallies, cache(lambda name: run.tallies[name].interval()))
     return Answer(names, lambda name: marginal(name).copy(), "exact", False, None, errors, None, note, intervals)
-
-
-def _sampled_intervals(question: Question, rng: np.random.Generator) -> Deferred:
-    """They need many trials in each of a few draws, so they have a run of their own, once they are asked for."""
-    frame, nodes = question.plan.frame, question.network.nodes
-    names = [name for name in question.targets if known_states(nodes[name], frame) is not None and not nodes[name].axes]
-    finite = replace(question, targets=names)
-
-    @cache
-    def tallies() -> dict[str, Tally]:
-        return by_trials.in_depth(Trials(finite, closed_pieces(finite, True), finite.informative), rng).tallies
-
-    return Deferred(names if question.draws > 1 else [], lambda name: tallies()[name].interval())
 
 
 def description(question: Question, run: Run) -> str:

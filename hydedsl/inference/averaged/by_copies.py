@@ -19,6 +19,7 @@ from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.widening import in_each_draw
 from hydedsl.network.network import Node
 from hydedsl.results.answer import Answer
+from hydedsl.results.intervals import States, Weights, shares
 from hydedsl.results.tally import Chances, Points
 
 # In cells, over all copies. Beyond these, fewer of the posterior's draws are used.
@@ -108,7 +109,19 @@ def chained(question: Question, rng: np.random.Generator) -> Run:
         )
     options = Options(_DRAWS_A_CHAIN, None, weighting.CHAINS, None, "auto", None, None)
     values, fit = weighting.chains_for(in_each_draw(question, which), options, rng)
-    # Draw by draw of the posterior, so that their scatter shows in the Monte Carlo error.
-    step = max(1, prod(fit.layout) * len(which) // weighting.DRAWS)
-    draws = {name: array[::step].swapaxes(0, 1).reshape(-1, *array.shape[2:]) for name, array in values.items()}
-    return Run("mcmc", len(which), fit.tree.attrs["verdict"], draws=draws)
+    (chains, each), step = fit.layout, max(1, prod(fit.layout) * len(which) // weighting.DRAWS)
+    finite = {name: array for name, array in values.items() if question.network.nodes[name].finite}
+
+    def repeated(states: States) -> list[Weights]:
+        return [
+            {name: shares(_by_draw(finite[name][start : start + each]), len(which), states[name]) for name in states}
+            for start in range(0, chains * each, each)
+        ]
+
+    draws = {name: _by_draw(array[::step]) for name, array in values.items()}
+    return Run("mcmc", len(which), fit.tree.attrs["verdict"], draws=draws, repeated=repeated)
+
+
+def _by_draw(array: np.ndarray) -> np.ndarray:
+    """Draw by draw of the posterior, so that their scatter shows in the Monte Carlo error."""
+    return array.swapaxes(0, 1).reshape(-1, *array.shape[2:])

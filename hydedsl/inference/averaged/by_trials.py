@@ -1,5 +1,7 @@
 """Answers from the trials in each draw of a posterior, and how many of those are worth making."""
 
+from dataclasses import replace
+from functools import partial
 from math import ceil, prod
 
 import numpy as np
@@ -9,17 +11,19 @@ from hydedsl.errors import DataError
 from hydedsl.evaluate.pieces import by_node
 from hydedsl.inference import weighting
 from hydedsl.inference.averaged.islands import picker
-from hydedsl.inference.averaged.leaves import outcome
+from hydedsl.inference.averaged.leaves import closed_pieces, outcome
 from hydedsl.inference.averaged.runs import FEWEST_DRAWS, Run, spread, tallies_for, target_sizes
 from hydedsl.inference.averaged.trials import Record, Trials
 from hydedsl.inference.memory import require_room
+from hydedsl.inference.question import Question
+from hydedsl.results.intervals import States, Weights
 
 # In cells, over all trials. Beyond these, fewer of the posterior's draws are used.
 _MOST_ENUMERATED, _MOST_DRAWN = 3 * 10**9, 2 * 10**8
 _FEWEST_TRIALS, _MOST_TRIALS = 2000, 2_000_000
 # Weights that are normalised within a draw are biased by about 1 over the number of trials that count.
 _ENOUGH_A_DRAW, _LEAST_A_DRAW, _FEWEST_A_DRAW = 100, 20, 256
-_DEEP_CELLS, _DEEP_DRAWS, _DEEP_TRIALS = 10**7, 400, 4000
+_DEEP_CELLS, _DEEP_DRAWS, _DEEP_TRIALS = 5 * 10**6, 400, 2000
 _PILOT_DRAWS = 16
 _MOST_WIDTH = 2**24
 
@@ -49,11 +53,17 @@ def tallied(trials: Trials, rng: np.random.Generator, is_detailed: bool) -> Run:
     return _tallied(trials, *_effort(trials, rng, _FEWEST_TRIALS), rng, is_detailed)
 
 
-def in_depth(trials: Trials, rng: np.random.Generator) -> Run:
-    """With so many trials in each draw that its own chances are known."""
+def _in_depth(question: Question, rng: np.random.Generator, states: States) -> list[Weights]:
+    """Two runs, with so many trials in each of a few draws that its own chances are known."""
+    finite = replace(question, targets=list(states))
+    trials = Trials(finite, closed_pieces(finite, True), finite.informative)
     budget = _DEEP_CELLS // (trials.cells * trials.combinations)
     repeats = 1 if trials.is_exact else int(np.clip(budget // _DEEP_DRAWS, _FEWEST_A_DRAW, _DEEP_TRIALS))
-    return _tallied(trials, spread(trials.question, max(FEWEST_DRAWS, budget // repeats)), repeats, rng, True)
+    which, runs = spread(question, max(FEWEST_DRAWS, budget // repeats)), list[Weights]()
+    for _ in range(2):
+        tallies = _tallied(trials, which, repeats, rng, True).tallies
+        runs.append({name: own for name in states if (own := tallies[name].by_draw(states[name])) is not None})
+    return runs
 
 
 def _tallied(trials: Trials, which: np.ndarray, repeats: int, rng: np.random.Generator, is_detailed: bool) -> Run:
@@ -93,6 +103,7 @@ def resampled(trials: Trials, rng: np.random.Generator) -> Run:
             stand_ins = np.take_along_axis(np.argsort(~possible, axis=0), (luck * possible.sum(axis=0)).astype(int), 0)
             values = np.where(possible, values, np.take_along_axis(values, stand_ins, axis=0))
         run.draws[name] = values.reshape(-1, *question.plan.frame.shape(question.network.nodes[name]))
+    run.repeated = partial(_in_depth, question, rng.spawn(1)[0])
     return run
 
 

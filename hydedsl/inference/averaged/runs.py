@@ -1,15 +1,16 @@
 """What the engines that work within each draw of a posterior share."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
 
 from hydedsl.errors import DataError
 from hydedsl.inference.memory import require_room
-from hydedsl.inference.question import Question
+from hydedsl.inference.question import Held, Question
 from hydedsl.network.network import Node
+from hydedsl.results.intervals import States, Weights
 from hydedsl.results.tally import Tally
 
 BATCHES = 20
@@ -21,6 +22,7 @@ class Run:
     """What an engine found from `used` of the posterior's draws: `tallies`, or `draws` in their order.
 
     `weak` masks the cells whose weights collapsed, and `unmatched` is the error if no trial agreed at all.
+    `repeated` gives what intervals are made from, for a run that has `draws`.
     """
 
     method: str
@@ -31,12 +33,19 @@ class Run:
     log_evidence: float | None = None
     weak: dict[str, np.ndarray] = field(default_factory=dict)
     unmatched: DataError | None = None
+    repeated: Callable[[States], Sequence[Weights]] | None = None
 
 
 def spread(question: Question, count: float) -> np.ndarray:
     """Up to so many of the posterior's draws, evenly spaced."""
     used = int(min(question.draws, max(count, 1)))
     return np.arange(used) * question.draws // used
+
+
+def narrowed(question: Question, targets: Sequence[str], count: int) -> Question:
+    """For some of the targets, and up to so many of the posterior's draws."""
+    question, which = replace(question, targets=targets), spread(question, count)
+    return replace(question, kept=Held(question.given, question.kept_draws(which), len(which)))
 
 
 def target_sizes(question: Question) -> dict[str, int]:

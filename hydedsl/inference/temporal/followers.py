@@ -21,7 +21,7 @@ from hydedsl.inference.temporal.recent import Recent
 from hydedsl.inference.temporal.steps import without_time
 from hydedsl.inference.widening import DRAWS
 from hydedsl.network.network import Node, Role, reachable
-from hydedsl.results.answer import Answer, Deferred
+from hydedsl.results.answer import Answer, Deferred, Intervals
 
 _MOST_COPIED, _FEWEST_DRAWS, _MOST_DRAWS = 50_000, 100, 1000
 _MOST_PROBED = 16
@@ -133,13 +133,14 @@ class Exactly:
 
         frame, nodes = question.observations.frame, {name: self.shown[name] for name in names}
         count = len(frame.labels[DRAWS])
-        tallies = {name: Tally(node, frame, min(count, BATCHES), True) for name, node in nodes.items()}
+        tallies = {name: Tally(node, frame, min(count, BATCHES), True, count) for name, node in nodes.items()}
         for name, weights, found in outcomes(answer, nodes, frame, count):
             tallies[name].add(np.arange(count) / count, weights, found)
         marginals = Deferred(names, lambda name: tallies[name].marginal())
         errors = Deferred(names, lambda name: tallies[name].error()) if count > 1 else None
         note = f"It is exact within each of {count:,} of the posterior's draws."
-        return Answer(names, marginals.__getitem__, "exact", False, None, errors, note=note)
+        intervals = Intervals(names, lambda name: tallies[name].interval())
+        return Answer(names, marginals.__getitem__, "exact", False, None, errors, note=note, interval=intervals)
 
 
 @dataclass(frozen=True)

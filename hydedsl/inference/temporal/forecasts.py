@@ -10,7 +10,6 @@ from hydedsl.inference.choice import Exactly, answered
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.horizon import Horizon
 from hydedsl.inference.temporal.inputs import require_inputs
-from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.network.expressions import Reduce, walk
 from hydedsl.results.answer import Answer, Marginal
 
@@ -36,14 +35,15 @@ def forecast(horizon: Horizon, method: str, exactly: Exactly, rng: np.random.Gen
         smoothed = exactly(question)
 
         def compute(name: str) -> Marginal:
-            found, node = smoothed[name], question.network.nodes[name]
-            if time_axis(question.network, node) is None:
-                return found
-            return found[horizon.is_future(node)[horizon.frame.exists(node)]]
+            return horizon.future_rows(question.network.nodes[name], smoothed[name])
 
         return replace(smoothed, compute=compute, sample=lambda: drawn(whole, "").draws)
 
-    return drawn(whole, "") if horizon.past.kept else answered(whole, method, future_of, drawn)
+    if not horizon.past.kept:
+        return answered(whole, method, future_of, drawn)
+    from hydedsl.inference.temporal.forecast_intervals import with_forecast_intervals
+
+    return with_forecast_intervals(drawn(whole, ""), horizon, whole, method, rng.spawn(1)[0])
 
 
 def _reductions(past: Question) -> Fixed:

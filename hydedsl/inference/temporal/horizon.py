@@ -92,6 +92,10 @@ class Horizon:
             return self.frame.exists(node) & ~self.padded(node.axes, self.past.observations.frame.exists(node), False)
         return np.broadcast_to(steps_of(self.past.network, node, self.length + self.steps) >= self.length, shape)
 
+    def future_rows(self, node: Node, table: Any) -> Any:
+        """Of a node's table on all the steps."""
+        return table[self.is_future(node)[self.frame.exists(node)]] if self.time.name in node.axes else table
+
     def padded(self, axes: tuple[str, ...], array: np.ndarray, blank: Any = np.nan) -> np.ndarray:
         """An array of the past with blank future steps."""
         if not set(axes) & set(self._times):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import ceil, prod
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from hydedsl.errors import ConvergenceWarning, InferenceError
 from hydedsl.inference import weighting
 from hydedsl.inference.averaged.averaging import with_weights_as_findings
-from hydedsl.inference.averaged.runs import BATCHES, spread, target_sizes
+from hydedsl.inference.averaged.runs import BATCHES, narrowed, spread, target_sizes
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import Question
 from hydedsl.inference.simulation import draw_the_rest
@@ -26,6 +26,7 @@ from hydedsl.network.labels import label_text
 from hydedsl.plan import Plan
 from hydedsl.results.answer import Answer, Deferred, Marginal, marginal
 from hydedsl.results.estimates import estimate, summed_up
+from hydedsl.results.intervals import States, Weights, shares, with_intervals
 from hydedsl.results.stepwise import Stepwise
 from hydedsl.results.tree import Groups
 
@@ -33,6 +34,11 @@ PARTICLES = weighting.DRAWS
 GROUPS, _FEWEST_A_GROUP = 200, 250
 _COLLAPSED = 100  # Particles that count.
 _MOST_GROWTH, _MOST_WORK = 10, 10**8  # The work is in particles times cells.
+_REPEATED_WORK, _MOST_REPEATS = 3 * 10**7, 10
+
+type Weighed = tuple[Weights, Sweep]
+type Again = Callable[[Question, States], Weighed]
+"""A new sweep, for the question with fewer targets and draws."""
 
 
 def first_cloud(question: Question, is_weighed: bool = True) -> Cloud:
@@ -86,6 +92,31 @@ def verdict(question: Question, sweep: Sweep) -> str:
     return " ".join(words)
 
 
+def repeated(question: Question, again: Again, states: States) -> list[Weights]:
+    """Independent sweeps within the same few draws of the posterior, for intervals."""
+    question, runs = narrowed(question, list(states), GROUPS), []
+    work = first_cloud(question, bool(question.informative)).size * (1 + sum(p.mask.size for p in question.unknown))
+    for _ in range(int(np.clip(_REPEATED_WORK // work, 2, _MOST_REPEATS))):
+        with warnings.catch_warnings(action="ignore"):
+            found, sweep = again(question, states)
+        is_lost = np.broadcast_to(np.isneginf(sweep.cloud.log_evidence), sweep.cloud.groups)
+        for weights in found.values():
+            weights[is_lost] = 0
+        runs.append(found)
+    return runs
+
+
+def by_group(draws: Mapping[str, np.ndarray], sweep: Sweep, states: States) -> Weighed:
+    return {name: shares(draws[name], sweep.cloud.groups, own) for name, own in states.items()}, sweep
+
+
+def _with_intervals(answer: Answer, question: Question, again: Again) -> Answer:
+    if question.draws == 1:
+        return answer
+    runs = partial(repeated, question, again)
+    return with_intervals(answer, question.network.nodes, lambda _: question.plan.frame, runs)
+
+
 def _parted(question: Question) -> tuple[list[str], list[str]]:
     """The targets with time, and those without."""
     network = question.network
@@ -108,35 +139,63 @@ def filtered(question: Question, rng: np.random.Generator, note: str) -> Answer:
 
     def draws() -> Any:
         """The same run once more, since few callers want what takes so much memory."""
-
-        def keep(sweep: Sweep) -> dict[str, np.ndarray]:
-            found = blank_draws(question, timed, sweep.cloud.size)
-            for step in sweep.steps():
-                for name in timed:
-                    found[name][at_step(1 + plan.network.nodes[name].axes.index(time), step)] = sweep.evaluator.at(
-                        name, step
-                    )
-            sweep.finish()
-            return found | {name: in_all(sweep, name, 0) for name in static}
-
         with warnings.catch_warnings(action="ignore"):
-            found = existing(question, swept(question, again, keep)[0])
-        return Groups(plan).nodes({name: found[name][None] for name in question.targets})
+            found, *_ = swept(question, again, lambda sweep: _step_by_step(question, sweep, lambda _, values: values))
+        return Groups(plan).nodes({name: values[None] for name, values in existing(question, found).items()})
 
-    time = plan.network.time.name if plan.network.time else ""
+    def weighed(few: Question, states: States) -> Weighed:
+        def run(sweep: Sweep) -> Weights:
+            return _step_by_step(few, sweep, lambda name, values: shares(values, sweep.cloud.groups, states[name]))
+
+        return swept(few, spare, run)[:2]
+
     tables, sweep, words = swept(question, rng, run)
     marginals: dict[str, Marginal] = {name: table.marginal() for name, table in tables.items()}
     errors = {name: table.error() for name, table in tables.items()}
     note = f"{note} {words}".strip()
-    return Answer(question.targets, marginals.__getitem__, "particles", False, sweep.log_evidence, errors, draws, note)
+    answer = Answer(
+        question.targets, marginals.__getitem__, "particles", False, sweep.log_evidence, errors, draws, note
+    )
+    spare = rng.spawn(1)[0]
+    return _with_intervals(answer, question, weighed)
 
 
-def at_one_step(question: Question, sweep: Sweep, step: int, names: Sequence[str], note: str) -> Answer:
-    """Without the time dimension. Its tables are made when they are asked for."""
+def _step_by_step(
+    question: Question, sweep: Sweep, keep: Callable[[str, np.ndarray], np.ndarray]
+) -> dict[str, np.ndarray]:
+    """What is kept of each target's particles, as they are at each step. Its second axes are the step's cells."""
+    network, (timed, static), found = question.network, _parted(question), dict[str, np.ndarray]()
+    for step in sweep.steps():
+        for name in timed:
+            kept, axis = keep(name, in_all(sweep, name, step)), 1 + (time_axis(network, network.nodes[name]) or 0)
+            if name not in found:
+                sizes = {name: kept[0].size * sweep.length}
+                require_room(4 * len(kept) * sizes[name], sizes, "ask for fewer targets, or fewer steps")
+                found[name] = np.empty((*kept.shape[:axis], sweep.length, *kept.shape[axis:]), kept.dtype)
+            found[name][at_step(axis, step)] = kept
+    sweep.finish()
+    found |= {name: keep(name, in_all(sweep, name, 0)) for name in static}
+    return {name: found[name] for name in question.targets}
+
+
+def at_one_step(
+    question: Question, sweep: Sweep, step: int, names: Sequence[str], note: str, again: Again | None = None
+) -> Answer:
+    """Without the time dimension. Its tables are made when they are asked for, and so is a sweep `again`."""
     plan, draws = question.plan, {name: in_all(sweep, name, step) for name in names}
     nodes = {name: without_time(plan.network, node) for name, node in plan.network.nodes.items()}
     plan = replace(plan, network=replace(plan.network, nodes=nodes))
-    return equally_weighted(plan, draws, lambda name: plan.frame, "particles", sweep.log_evidence, note)
+    answer = equally_weighted(plan, draws, lambda name: plan.frame, "particles", sweep.log_evidence, note)
+    if (groups := sweep.cloud.groups) == 1:
+        return answer
+
+    def halves(states: States) -> list[Weights]:
+        """The steps cannot be taken again, but a particle's copies lie side by side, so a group's halves differ."""
+        each = sweep.cloud.each // 2
+        rows = (np.arange(groups)[:, None] * sweep.cloud.each + np.arange(each)).ravel()
+        return [by_group({name: draws[name][rows + start] for name in states}, sweep, states)[0] for start in (0, each)]
+
+    return with_intervals(answer, nodes, lambda _: plan.frame, partial(repeated, question, again) if again else halves)
 
 
 def equally_weighted(
@@ -189,8 +248,16 @@ def existing(question: Question, draws: dict[str, np.ndarray]) -> dict[str, np.n
 
 
 def smoothed(question: Question, rng: np.random.Generator, note: str) -> Answer:
-    """Each last particle's line of ancestors is a path."""
     question, log_scale = with_weights_as_findings(question)
+    draws, sweep, words = _lines_of_ancestors(question, rng)
+    note, log_evidence, logs = f"{note} {words}".strip(), sweep.log_evidence + log_scale, np.zeros(sweep.cloud.size)
+    answer = estimate(question.plan, draws, logs, None, rng, "particles", log_evidence, note, BATCHES)
+    spare = rng.spawn(1)[0]
+    return _with_intervals(answer, question, lambda few, states: by_group(*_lines_of_ancestors(few, spare)[:2], states))
+
+
+def _lines_of_ancestors(question: Question, rng: np.random.Generator) -> tuple[dict[str, np.ndarray], Sweep, str]:
+    """Each last particle's is a path of the targets."""
     plan, network = question.plan, question.plan.network
     time = network.time.name if network.time else None
     late = {name for name in foresighted(question) if time_axis(network, network.nodes[name]) is not None}
@@ -226,5 +293,4 @@ def smoothed(question: Question, rng: np.random.Generator, note: str) -> Answer:
     rest = [piece for piece in question.unknown if piece.node.name not in sweep.lasting]
     values, size = draw_the_rest(plan, rest, paths, sweep.cloud.size, rng).values, sweep.cloud.size
     draws = {n: np.broadcast_to(values[n], (size, *plan.frame.shape(network.nodes[n]))) for n in question.targets}
-    note, log_evidence = f"{note} {words}".strip(), sweep.log_evidence + log_scale
-    return estimate(plan, draws, np.zeros(size), None, rng, "particles", log_evidence, note, BATCHES)
+    return draws, sweep, words

@@ -21,7 +21,7 @@ from hydedsl.inference.question import Held, Question
 from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.temporal.cloud import Cloud, picked
 from hydedsl.inference.temporal.horizon import Horizon
-from hydedsl.inference.temporal.particles import PARTICLES, equally_weighted, first_cloud, in_all, swept
+from hydedsl.inference.temporal.particles import GROUPS, PARTICLES, equally_weighted, in_all, swept
 from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.inference.temporal.sweep import Sweep
 from hydedsl.inference.widening import in_each_draw
@@ -47,8 +47,8 @@ def projected(horizon: Horizon, whole: Question, method: str, rng: np.random.Gen
         raise InferenceError("a forecast with a posterior is drawn", hint="leave `method` out")
     past = horizon.past
     if (found := _past_draws(past, whole, method, rng)) is None:
-        whole = replace(whole, kept=past.kept and _held(past, whole))
-        paths, sweep, words = swept(whole, rng, lambda sweep: _paths(horizon, whole, sweep), _cells(horizon))
+        whole = replace(whole, kept=past.kept and held(past, whole, GROUPS))
+        paths, sweep, words = by_particles(horizon, whole, rng)
         return _answer(horizon, whole, paths, "particles", sweep.log_evidence, f"{note} {words}")
     exists = {name: past.plan.frame.exists(past.network.nodes[name]) for name in found.draws}
     masks = {name: ~np.isnan(array).any(axis=0) & exists[name] for name, array in found.draws.items()}
@@ -62,9 +62,14 @@ def projected(horizon: Horizon, whole: Question, method: str, rng: np.random.Gen
     return _answer(horizon, whole, paths, found.method, found.log_evidence, f"{note} {words}")
 
 
-def _held(past: Question, whole: Question) -> Held:
-    """As many of the posterior's draws as particles can use. Those of a node with time end with the past."""
-    which = spread(past, first_cloud(past).groups)
+def by_particles(horizon: Horizon, whole: Question, rng: np.random.Generator) -> tuple[dict, Sweep, str]:
+    """`whole` holds any draws of a posterior."""
+    return swept(whole, rng, lambda sweep: _paths(horizon, whole, sweep), _cells(horizon))
+
+
+def held(past: Question, whole: Question, count: int) -> Held:
+    """So many of the posterior's draws. Those of a node with time end with the past."""
+    which = spread(past, count)
     arrays = replace(past, targets=list(past.given.keys() & whole.read)).kept_draws(which)
     return Held({name: whole.brought[name] for name in arrays}, arrays, len(which))
 

@@ -1,6 +1,5 @@
 """The steady state of a chain whose inputs stay as they are."""
 
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,10 +20,11 @@ from hydedsl.inference.temporal.outset import Outset, first_label, inherited_lab
 from hydedsl.inference.temporal.steps import without_time
 from hydedsl.network.expressions import Lag, Position, Ref, Term, children
 from hydedsl.network.network import Network
-from hydedsl.results.answer import MOMENTS, Answer, Deferred, Marginal, no_error
+from hydedsl.results.answer import MOMENTS, Answer, Deferred, Intervals, Marginal, no_error
 
 if TYPE_CHECKING:
     from hydedsl.inference.temporal.sweep import Sweep
+    from hydedsl.results.intervals import States
 
 _FEWER_STEPS, _MOST_STEPS = (1, 300), 10_000
 _SETTLING_STEPS, _CLOSE = (16, 64, 256, 1024, 4096), 0.01
@@ -93,7 +93,7 @@ class _Steady:
             compute=lambda name: found[name][name],
             error=errors if loosest.error else None,
             note=" ".join(dict.fromkeys(filter(None, (each.note for each in found.values())))),
-            interval=ChainMap(*(each.interval for each in found.values())),  # type: ignore[arg-type]
+            interval=Intervals(list(found), lambda name: found[name].interval.get(name)),
         )
         if len(found) == len(names):
             return exact
@@ -110,8 +110,12 @@ class _Steady:
             sweep.finish()
             return last
 
+        def again(few: Question, states: "States") -> particles.Weighed:
+            last, sweep, _ = particles.swept(few, rng, run)
+            return particles.by_group({name: particles.in_all(sweep, name, last) for name in states}, sweep, states)
+
         last, sweep, words = particles.swept(question, rng, run)
-        answer = particles.at_one_step(question, sweep, last, names, f"{words} They ran for {last + 1:,} steps.")
+        answer = particles.at_one_step(question, sweep, last, names, f"{words} They ran for {last + 1:,} steps.", again)
         return replace(answer, log_evidence=None)
 
     def _steps_to_settle(self, name: str) -> int:

@@ -21,7 +21,7 @@ from hydedsl.network.frame import codes_in
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Network, Role, reachable
 from hydedsl.plan.reach import far_reads
-from hydedsl.results.answer import Answer, Deferred, Marginal, no_error
+from hydedsl.results.answer import Answer, Deferred, Intervals, Marginal, no_error
 
 
 class _Cohort(NamedTuple):
@@ -160,9 +160,14 @@ class Tracker:
         def error(name: str) -> Marginal:
             return in_one(name, [each.error[name] if each.error else no_error(each[name]) for each in answers])
 
+        def interval(name: str) -> pd.DataFrame | None:
+            parts = [each.interval[name] for each in answers if name in each.interval]
+            return in_one(name, parts) if len(parts) == len(answers) else None
+
         loosest, logs = min(answers, key=lambda each: each.exact), [each.log_evidence for each in answers]
         marginals = Deferred(loosest.names, lambda name: in_one(name, [each[name] for each in answers]))
         # With a posterior, the cohorts' evidence is not independent.
         log_evidence = None if None in logs or self._fit else sum(filter(None, logs))
         errors = Deferred(loosest.names, error) if loosest.error else None
-        return replace(loosest, compute=marginals.__getitem__, log_evidence=log_evidence, error=errors, sample=None)
+        whole = replace(loosest, compute=marginals.__getitem__, log_evidence=log_evidence, error=errors, sample=None)
+        return replace(whole, interval=Intervals(loosest.names, interval))
