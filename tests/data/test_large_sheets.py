@@ -50,13 +50,11 @@ def xlsb(path, row, column):
         return record(0, struct.pack("<I13x", row)) + record(kind, struct.pack("<I4x", column) + content)
 
     cells = at(0, 6, 0, text("y")) + at(1, 5, 0, struct.pack("<d", 1.5)) + at(row, 5, column, struct.pack("<d", 1))
+    ending = record(144) + record(157, bytes(26)) + record(132)
     parts = {
-        "xl/workbook.bin": record(156, bytes(8) + text("r") + text("S"))
-        + record(144)
-        + record(157, bytes(26))
-        + record(132),
-        "xl/_rels/workbook.bin.rels": link("worksheet", "s.bin"),
-        "xl/s.bin": record(148, struct.pack("<4I", 0, row, 0, column)) + record(145) + cells + record(146),
+        "xl/workbook.bin": record(156, struct.pack("<II", 0, 1) + text("r") + text("S")) + ending,
+        "xl/_rels/workbook.bin.rels": link("worksheet", "worksheets/s.bin"),
+        "xl/worksheets/s.bin": record(148, struct.pack("<4I", 0, row, 0, column)) + record(145) + cells + record(146),
     }
     zipped(path, parts)
 
