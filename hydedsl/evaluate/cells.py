@@ -13,6 +13,8 @@ from hydedsl.network.arrays import PYTENSOR, Array, is_symbolic, namespace, shap
 
 type Shape = tuple[int, ...]
 
+_FEW_ENTRIES = 2048  # Gathering so many takes less time than looking for slices.
+
 
 def ramp(length: int, axis: int, ndim: int) -> np.ndarray:
     """0, 1, 2, ... along one of `ndim` axes."""
@@ -35,7 +37,7 @@ def with_shape(array: Array, shape: Shape) -> Array:
 
 def compact(array: np.ndarray) -> np.ndarray:
     """A broadcast view with its repeats taken out."""
-    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    return array if all(array.strides) else array[(*[slice(None if stride else 1) for stride in array.strides], ...)]
 
 
 def both(these: np.ndarray, those: np.ndarray) -> np.ndarray:
@@ -67,6 +69,8 @@ def _as_slice(index: Array) -> slice | None:
 
 def take(array: Array, indices: Sequence[Array], ndim: int) -> Array:
     """`array[*indices]`, for an integer array with `ndim` axes for each of the array's."""
+    if all(type(each) is np.ndarray for each in (array, *indices)) and np.broadcast(*indices).size <= _FEW_ENTRIES:
+        return array[(*indices, ...)] if len(indices) else array.reshape((1,) * ndim)
     shape = np.broadcast_shapes((1,) * ndim, *map(shape_of, indices))
     spans = [[axis for axis, length in enumerate(shape_of(index)) if length != 1] for index in indices]
     taken = [axis for span in spans for axis in span]
@@ -118,6 +122,8 @@ class Cells:
 
     @classmethod
     def of(cls, mask: np.ndarray, event_axes: Sequence[int] = ()) -> Cells:
+        if not mask.ndim and mask:
+            return cls((), ())
         plate = [axis for axis in range(mask.ndim) if axis not in event_axes]
         chosen = compact(mask).any(axis=tuple(event_axes)) if event_axes else compact(mask)
         if chosen.all():

@@ -1,12 +1,13 @@
-"""Log densities as numbers. Those of labels, yes-or-no nodes and Normals are at hand, without importing PyMC."""
+"""Log densities as numbers. Those of labels, yes-or-no nodes and Gaussians are at hand, without importing PyMC."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from hydedsl.evaluate.faults import invalid_cells
-from hydedsl.evaluate.laws import Branch, Distribution, combined
+from hydedsl.evaluate.laws import Branch, Distribution, combined, spread_of
 from hydedsl.evaluate.pieces import Site
+from hydedsl.network.functions import FUNCTIONS
 
 _ENTRIES_AT_ONCE = 2**14
 
@@ -15,11 +16,15 @@ type RowDensity = Callable[[Distribution, np.ndarray], np.ndarray]
 
 
 def interpreted(row: Distribution, values: np.ndarray) -> np.ndarray:
+    return _interpreted(row, values, values.shape[1:])
+
+
+def _interpreted(distribution: Distribution, values: np.ndarray, event: tuple[int, ...]) -> np.ndarray:
     from hydedsl.evaluate.densities import log_density
     from hydedsl.native.interpret import interpret
     from hydedsl.native.stability import stabilised
 
-    return interpret([stabilised(log_density([Branch(row)], values, values.shape[1:]))], {})[0]
+    return interpret([stabilised(log_density([Branch(distribution)], values, event))], {})[0]
 
 
 def log_chances(
@@ -65,6 +70,8 @@ def _is_plain(law: Distribution, *families: str) -> bool:
 
 def _drawn(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:
     family = distribution.family
+    if _is_plain(distribution, "MvNormal"):
+        return np.where(invalid_cells(site, distribution), np.nan, _multivariate_normal(distribution, value))
     if not _is_plain(distribution, "Bernoulli", "Categorical", "Normal"):
         return _by_pymc(site, distribution, value, density)
     if family.name == "Normal":
@@ -100,6 +107,16 @@ def _normal(distribution: Distribution, value: np.ndarray, out: np.ndarray | Non
     return logs
 
 
+def _multivariate_normal(distribution: Distribution, value: np.ndarray) -> np.ndarray:
+    """Each covariance is factored once, however many cells share it."""
+    factor, gaps = np.asarray(spread_of(distribution.parameters)), value - distribution.parameters["mu"]
+    unmix = FUNCTIONS["inv"](factor)
+    is_shared = unmix.ndim > 2 and unmix.shape[-3] == 1
+    scores = gaps @ unmix[..., 0, :, :].mT if is_shared else (unmix @ gaps[..., None])[..., 0]
+    peaks = -np.log(np.sqrt(2 * np.pi) * np.diagonal(factor, 0, -2, -1)).sum(axis=-1)
+    return peaks - np.einsum("...i,...i->...", scores, scores) / 2
+
+
 def _in_blocks(arrays: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:
     """Parts that stay in the cache, along the last axis of the last array, to which the others broadcast."""
     shape = arrays[-1].shape
@@ -115,6 +132,9 @@ def _by_pymc(site: Site, distribution: Distribution, value: np.ndarray, density:
     from hydedsl.evaluate.draws import select
 
     valid, event = ~invalid_cells(site, distribution), site.cells.event
+    if density is interpreted and not event and valid.all():
+        # Without laying them in a row, what the cells share is worked out once.
+        return _interpreted(distribution, np.broadcast_to(value, site.shape), ())
     result = np.full(site.shape, np.nan)
     if valid.any():
         chosen = select(distribution, site.shape, valid)

@@ -56,7 +56,7 @@ class Scope:
         return Scope(positions | {dimension: ramp(length, self.ndim, self.ndim + 1)}, self.ndim + 1)
 
     def constant(self, value: float | np.ndarray) -> np.ndarray:
-        return np.reshape(value, (1,) * self.ndim + np.shape(value))
+        return np.asarray(value)[(*[None] * self.ndim, ...)]
 
 
 @dataclass

@@ -44,6 +44,11 @@ class Distribution:
     def is_truncated(self) -> bool:
         return self.lower is not None or self.upper is not None
 
+    def arrays(self) -> list[Array]:
+        """Its parameters, and the bounds that it has."""
+        bounds = (self.lower, self.upper, *(vars(self.censoring).values() if self.censoring else ()))
+        return [*self.parameters.values(), *(bound for bound in bounds if bound is not None)]
+
     def bounds(self) -> tuple[Array, Array]:
         """The least and greatest value of an entry."""
         lower, upper = (
@@ -92,6 +97,13 @@ class Distribution:
             yield abs(value.sum(-1) - self.parameters["n"]) > 0, family.shape.value
         if family.rank == 2:
             yield np.isnan(FUNCTIONS["cholesky"](value)).any((-2, -1)), family.shape.value
+
+
+def spread_of(given: Mapping[str, Array]) -> Array | None:
+    """The sd, or the Cholesky factor of the covariance, among a Gaussian's standard parameters."""
+    if "cov" in given or "tau" in given:
+        return FUNCTIONS["cholesky"](given["cov"] if "cov" in given else FUNCTIONS["inv"](given["tau"]))
+    return given.get("sigma", given.get("chol"))
 
 
 def _tighter(function: str, bound: Array, other: Array | None) -> Array:

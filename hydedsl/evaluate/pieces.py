@@ -14,9 +14,10 @@ from hydedsl.evaluate.counting import lies_within
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import references
-from hydedsl.network.laws import Choice, Law, Ordered, Point, base_draw, leaves
+from hydedsl.network.laws import Choice, Draw, Law, Ordered, Point, base_draw, leaves
 from hydedsl.network.learnable import is_learned, not_yet_learned
 from hydedsl.network.network import Node
+from hydedsl.network.tables import written_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,14 @@ class Piece:
     @cached_property
     def parents(self) -> frozenset[str]:
         return frozenset(ref.node for ref in references(self.law))
+
+    @cached_property
+    def table(self) -> tuple[tuple[str, ...], np.ndarray] | None:
+        """The parents and chances, if one cell's law is a written table. The checker has made sure of its numbers."""
+        match self.node, self.law:
+            case Node(axes=(), labels=tuple()), Draw("Categorical", (("p", picked),)):
+                return written_table(picked)
+        return None
 
     @cached_property
     def cells(self) -> Cells:

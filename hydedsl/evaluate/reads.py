@@ -32,6 +32,8 @@ class Read:
     def cells(self, evaluator: Evaluator) -> np.ndarray:
         """A mask of the cells that may be read. An index that is not known may read its whole axis."""
         shape = evaluator.frame.shape(evaluator.network.nodes[self.ref.node])
+        if not shape:
+            return np.array(self.taken.any())
         codes, taken = self.codes(evaluator)
         for axis, length in enumerate(shape):
             if codes[axis].dtype.kind == "f" and (unknown := np.isnan(codes[axis])).any():

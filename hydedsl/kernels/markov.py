@@ -1,9 +1,4 @@
-"""Forward-backward, backward sampling and Viterbi on a trellis, whose log weights are sums of entries of `tables`.
-
-Each state is reached by as many edges as any other, and `sources` has the state that each comes from: with as many
-edges as states, each in turn. A *term* is a row of a table, or -1 for none. Added to its layer's `places`, it gives the
-entry of each edge or state.
-Steps whose edges have the same terms share a *move*. `own_terms` weigh the states, step by step.
+"""Forward-backward and backward sampling on a trellis.
 
 A series is run in scaled chances. Where what underflows could matter, it is run again in logarithms.
 """
@@ -13,6 +8,8 @@ from math import factorial
 import numpy as np
 
 from hydedsl.jit import Kernel, in_registers, inlined, jitable
+from hydedsl.kernels.trellis import STEPS_AT_ONCE, Array, Size, Wiring, add_own, add_up_moves, by_edge, is_wide, source_of
+from hydedsl.lanes import LANES, in_each_lane, lanes_at, set_lanes
 
 FILTER, FILTER_IN_LOGS, SMOOTH, SLOPES, DRAW = range(5)
 
@@ -20,37 +17,15 @@ FILTER, FILTER_IN_LOGS, SMOOTH, SLOPES, DRAW = range(5)
 # below `_TINY` and no weight below `_SMALL`, a sum of 0 is truly 0.
 _SMALL, _SOUND, _TINY = 1e-80, 1e-150, 1e-200
 _NEVER, _LEAST_LOG = -np.inf, -600.0
-_STEPS_AT_ONCE = 256  # So that they stay in the cache.
 
 _LOG2_E, _LN2_HIGH, _LN2_LOW = 1 / np.log(2), 0.693145751953125, 1.4286068203094173e-06
 _ROUNDER = 1.5 * 2**52  # Added to a number, it leaves the nearest whole one in the last bits.
 _TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
 
-type Size = tuple
-"""Two sequences, as long as the states and the edges into each. For tuples, the compiler unrolls the loops."""
-_MOST_UNROLLED, _STEPS_WORTH_UNROLLING = 8 * 8, 50_000
-_TWO, _THREE = ((0, 0), (0, 0)), ((0, 0, 0), (0, 0, 0))
-
-type Array = np.ndarray
-type Wiring = tuple[Array, Array, Array, Array, Array, Array]
-"""`sources` by state and edge; `places` and `terms` by layer and edge or move; `moves` by series and step;
-`own_places` by layer and state; `own_terms` by layer, series and step."""
-
 
 @jitable
 def spare_room(moves: int, states: int, edges: int) -> int:
-    return moves * (3 * states * edges + 2) + 2 * states + edges
-
-
-@jitable
-def _add_up_moves(tables: Array, places: Array, terms: Array, logs: Array) -> None:
-    for move in range(terms.shape[1]):
-        for edge in range(places.shape[1]):
-            total = 0.0
-            for layer in range(len(terms)):
-                if terms[layer, move] >= 0:
-                    total += tables[terms[layer, move] + places[layer, edge]]
-            logs[move, edge] = total
+    return moves * ((3 + is_wide(states, edges)) * states * edges + 2) + 2 * states + edges + LANES
 
 
 @jitable
@@ -81,17 +56,13 @@ def _exponentials(logs: Array) -> None:
 
 
 @inlined
-def _source(size: Size, sources: Array, state: int, edge: int) -> np.uint32:
-    return np.uint32(edge if len(size[0]) == len(size[1]) else sources[state, edge])
-
-
-@inlined
-def _add_own(size: Size, tables: Array, places: Array, terms: Array, series: int, step: int, logs: Array) -> None:
-    for layer in range(len(terms)):
-        term = terms[layer, series, np.uint32(step)]
-        if term >= 0:
-            for state in range(len(size[0])):
-                logs[state] += tables[np.uint32(term + places[layer, state])]
+def _add_rows(count: int, factors: Array, rows: Array, at: int, sums: Array) -> None:
+    """A vector times the square matrix that starts `at` a place among the `rows`."""
+    for first in range(0, count, LANES):
+        total = in_each_lane(factors[0]) * lanes_at(rows, at + first)
+        for row in range(1, count):
+            total = total + in_each_lane(factors[row]) * lanes_at(rows, at + row * count + first)
+        set_lanes(sums, first, total)
 
 
 @jitable
@@ -101,6 +72,7 @@ def _forward(
     wiring: Wiring,
     series: int,
     weights: Array,
+    across: Array,
     scales: Array,
     start: Array,
     chances: Array,
@@ -110,18 +82,18 @@ def _forward(
     sources, _, _, moves, own_places, own_terms = wiring
     states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
     old, new = in_registers(size[0], room), in_registers(size[0], room[states:])
-    evidence, product, was_faint = 0.0, 1.0, False
+    evidence, product, was_faint, sums = 0.0, 1.0, False, room[2 * states :]
     for state in range(states):
         chances[0, state] = old[state] = np.exp(start[state])
         was_faint |= old[state] < _TINY and start[state] > _NEVER
     flat = chances.reshape((steps + 1) * states)
-    for begin in range(0, steps, _STEPS_AT_ONCE):
-        end = min(steps, begin + _STEPS_AT_ONCE)
+    for begin in range(0, steps, STEPS_AT_ONCE):
+        end = min(steps, begin + STEPS_AT_ONCE)
         block = flat[(begin + 1) * states : (end + 1) * states]
         for step in range(end - begin):
             for state in range(states):
                 new[state] = 0.0
-            _add_own(size, tables, own_places, own_terms, series, begin + step, new)
+            add_own(size, tables, own_places, own_terms, series, begin + step, new)
             peak = -1e300
             for state in range(states):
                 peak = max(peak, new[state])
@@ -131,11 +103,17 @@ def _forward(
         _exponentials(block)
         for step in range(end - begin):
             move, total, is_faint = np.uint32(moves[series, np.uint32(begin + step)]), 0.0, False
+            if is_wide(states, edges):
+                _add_rows(states, room, across, int(move) * states * edges, sums)
             for state in range(states):
                 own = block[np.uint32(step * states + state)]
-                chance = old[_source(size, sources, state, 0)] * weights[move, np.uint32(state * edges)]
-                for edge in range(1, edges):
-                    chance += old[_source(size, sources, state, edge)] * weights[move, np.uint32(state * edges + edge)]
+                if is_wide(states, edges):
+                    chance = sums[state]
+                else:
+                    chance = old[source_of(size, sources, state, 0)] * weights[move, np.uint32(state * edges)]
+                    for edge in range(1, edges):
+                        weight = weights[move, np.uint32(state * edges + edge)]
+                        chance += old[source_of(size, sources, state, edge)] * weight
                 new[state] = chance * own
                 if not new[state] >= _SOUND:
                     if not chance >= _SOUND and own != 0 and (chance != 0 or was_faint or scales[move, 1]):
@@ -183,7 +161,7 @@ def _forward_in_logs(
         peak = -1e300
         for state in range(states):
             own[state] = 0.0
-        _add_own((own, shares), tables, own_places, own_terms, series, step, own)
+        add_own((own, shares), tables, own_places, own_terms, series, step, own)
         for state in range(states):
             peak = max(peak, own[state])
         for state in range(states):
@@ -218,16 +196,37 @@ def _backward(
             total = -0.0
             for edge in range(edges):
                 weight = weights[move, np.uint32(state * edges + edge)]
-                parts[edge] = chances[at, _source(size, sources, state, edge)] * weight
+                parts[edge] = chances[at, source_of(size, sources, state, edge)] * weight
                 total += parts[edge]
             gain = new[state] * (1 / max(total, _TINY))
             for edge in range(edges):
-                old[_source(size, sources, state, edge)] += gain * parts[edge]
+                old[source_of(size, sources, state, edge)] += gain * parts[edge]
             if count:
                 for edge in range(edges):
                     flows[move, np.uint32(state * edges + edge)] += count * gain * parts[edge]
         for state in range(states):
             chances[at, state] = new[state] = old[state]
+
+
+@jitable
+def _backward_in_lanes(
+    moves: Array, weights: Array, across: Array, chances: Array, flows: Array, count: float, room: Array
+) -> None:
+    """The same for one series of a wide trellis, whose `weights` are flat."""
+    states = chances.shape[1]
+    gains, sums = room[:states], room[states:]
+    for step in range(len(moves) - 1, -1, -1):
+        at, old = int(moves[step]) * states * states, chances[step]
+        _add_rows(states, old, across, at, sums)
+        for state in range(states):
+            gains[state] = chances[step + 1, state] / max(sums[state], _TINY)
+        for state in range(states if count else 0):
+            for edge in range(states):
+                place = np.uint64(at + state * states + edge)
+                flows[place] += count * gains[state] * (old[edge] * weights[place])
+        _add_rows(states, gains, weights, at, sums)
+        for state in range(states):
+            old[state] *= sums[state]
 
 
 @jitable
@@ -283,7 +282,7 @@ def _draw(wiring: Wiring, series: int, weights: Array, in_logs: bool, chances: A
 
 
 @jitable
-def _sweep(
+def sweep_all(
     size: Size,
     task: int,
     tables: Array,
@@ -305,10 +304,13 @@ def _sweep(
     logs = spare[:length].reshape((kinds, states * edges))
     weights = spare[length : 2 * length].reshape((kinds, states * edges))
     flows = spare[2 * length : 3 * length].reshape((kinds, states * edges))
-    scales, rest = spare[3 * length : 3 * length + 2 * kinds].reshape((kinds, 2)), spare[3 * length + 2 * kinds :]
+    across, end = spare[3 * length :], (3 + is_wide(states, edges)) * length
+    scales, rest = spare[end : end + 2 * kinds].reshape((kinds, 2)), spare[end + 2 * kinds :]
     own, shares = rest[:states], rest[states : states + edges]
-    _add_up_moves(tables, places, terms, logs)
+    add_up_moves(tables, places, terms, logs)
     _scale_moves(logs, weights, scales)
+    if is_wide(states, edges):
+        by_edge(states, edges, weights, across)
     for place in range(2 * length, 3 * length):
         spare[place] = 0.0
     for place in range(len(out) if task == SLOPES else 0):
@@ -318,7 +320,7 @@ def _sweep(
         start, found, count = starts[series % len(starts)], chances[series % len(chances)], counts[series]
         log = np.nan
         if task != FILTER_IN_LOGS:
-            log = _forward(size, tables, wiring, series, weights, scales, start, found, rest)
+            log = _forward(size, tables, wiring, series, weights, across, scales, start, found, rest)
         in_logs = log != log
         if in_logs:
             log = _forward_in_logs(tables, wiring, series, logs, start, found, own, shares)
@@ -330,6 +332,9 @@ def _sweep(
                 _to_shares(found[step + 1])
         if goes_back and in_logs:
             _backward_in_logs(wiring, series, logs, found, flows, count, rest)
+        elif goes_back and is_wide(states, edges):
+            flat, flowing = spare[length:], spare[2 * length :]
+            _backward_in_lanes(moves[series], flat, across, found, flowing, count * (task == SLOPES), rest)
         elif goes_back:
             _backward(size, wiring, series, weights, found, flows, count * (task == SLOPES), rest)
         for layer in range(len(own_terms) if task == SLOPES else 0):
@@ -349,124 +354,4 @@ def _sweep(
     return evidence
 
 
-@jitable
-def _by_edge(states: int, edges: int, by_state: Array, across: Array) -> None:
-    for move in range(len(by_state)):
-        for state in range(states):
-            for edge in range(edges):
-                across[(move * edges + edge) * states + state] = by_state[move, state * edges + edge]
-
-
-def _viterbi(size: Size, tables: Array, wiring: Wiring, start: Array, paths: Array) -> bool:
-    """Fills in each series' most probable states, and says whether all have any."""
-    sources, places, terms, moves, own_places, own_terms = wiring
-    states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
-    logs, came_by = np.empty((terms.shape[1], states * edges)), np.empty(steps * states, np.uint16)
-    old, new = in_registers(size[0], np.empty(states)), in_registers(size[0], np.empty(states))
-    best, across = in_registers(size[0], np.empty(states)), np.empty(logs.size)
-    _add_up_moves(tables, places, terms, logs)
-    _by_edge(states, edges, logs, across)
-    for series in range(len(moves)):
-        for state in range(states):
-            old[state] = start[state]
-        last = 0
-        for begin in range(0, steps, _STEPS_AT_ONCE):
-            for step in range(begin, min(steps, begin + _STEPS_AT_ONCE)):
-                at = np.uint64(moves[series, np.uint32(step)] * states * edges)
-                for state in range(states):
-                    new[state], best[state] = old[_source(size, sources, state, 0)] + across[at + np.uint64(state)], 0
-                for edge in range(1, edges):
-                    at += np.uint64(states)
-                    for state in range(states):
-                        log = old[_source(size, sources, state, edge)] + across[at + np.uint64(state)]
-                        best[state], new[state] = (
-                            max(best[state], edge if log > new[state] else 0.0),
-                            max(new[state], log),
-                        )
-                for state in range(states):
-                    came_by[np.uint64(step * states + state)] = np.int32(best[state])
-                _add_own(size, tables, own_places, own_terms, series, step, new)
-                for state in range(states):
-                    old[state] = new[state]
-            peak = _NEVER
-            for state in range(states):
-                last, peak = state if old[state] > peak else last, max(peak, old[state])
-            if not peak > _NEVER:
-                return False
-            for state in range(states):
-                old[state] -= peak
-        for step in range(steps - 1, -1, -1):
-            paths[series, np.uint32(step)] = last
-            last = int(_source(size, sources, last, came_by[np.uint32(step * states + last)]))
-    return True
-
-
-def size_of(sources: Array, steps: int) -> Size:
-    """Code for one size has to be compiled, which only many steps repay."""
-    if sources.size <= _MOST_UNROLLED and steps >= _STEPS_WORTH_UNROLLING:
-        return tuple((0,) * length for length in sources.shape)
-    return tuple(map(np.empty, sources.shape))
-
-
-def packed(task: int, tables: int, wiring: Wiring, start: Array, counts: Array) -> tuple[list[int], Array, int]:
-    """`in_graph`'s settings, its last input and its room. The other inputs are the tables, and any uniform numbers."""
-    sources, _, terms, moves, _, own_terms = wiring
-    whole = sum(part.size for part in wiring)
-    out = tables if task == SLOPES else int(counts.sum()) * moves.shape[1]
-    settings = [task, tables, out, whole, *sources.shape, *terms.shape, len(own_terms), *moves.shape]
-    room = 1 + out + whole + (moves.shape[1] + 1) * len(sources) + spare_room(terms.shape[1], *sources.shape)
-    return settings, np.concatenate([*wiring, start, counts], axis=None, dtype=float), room
-
-
-@jitable
-def _in_graph(size: Size, settings: Array, given: Array, results: Array) -> None:
-    """The log evidence, and then the slopes or the paths."""
-    task, entries, length, whole = int(settings[0]), int(settings[1]), int(settings[2]), int(settings[3])
-    states, edges, layers, kinds = int(settings[4]), int(settings[5]), int(settings[6]), int(settings[7])
-    own_layers, series, steps = int(settings[8]), int(settings[9]), int(settings[10])
-    out, uniforms = results[1 : 1 + length], given[entries:]
-    for place in range(length if task == DRAW else 0):
-        out[place] = uniforms[place]
-    fixed = given[entries + length :] if task == DRAW else uniforms
-    numbers, rest = results[1 + length : 1 + length + whole].view(np.int32), results[1 + length + whole :]
-    for place in range(whole):
-        numbers[place] = np.int32(fixed[place])
-    a = states * edges
-    b = a + layers * a
-    c = b + layers * kinds
-    d = c + series * steps
-    e = d + own_layers * states
-    wiring = (
-        numbers[:a].reshape((states, edges)),
-        numbers[a:b].reshape((layers, a)),
-        numbers[b:c].reshape((layers, kinds)),
-        numbers[c:d].reshape((series, steps)),
-        numbers[d:e].reshape((own_layers, states)),
-        numbers[e:whole].reshape((own_layers, series, steps)),
-    )
-    start, counts = fixed[whole : whole + states].reshape((1, states)), fixed[whole + states :]
-    chances, spare = rest[: (steps + 1) * states].reshape((1, steps + 1, states)), rest[(steps + 1) * states :]
-    results[0] = _sweep(size, task, given[:entries], wiring, start, counts, chances, out, spare)
-
-
-@jitable
-def _of_two(settings: Array, given: Array, results: Array) -> None:
-    _in_graph(_TWO, settings, given, results)
-
-
-@jitable
-def _of_three(settings: Array, given: Array, results: Array) -> None:
-    _in_graph(_THREE, settings, given, results)
-
-
-@jitable
-def _of_any(settings: Array, given: Array, results: Array) -> None:
-    _in_graph((results[: int(settings[4])], results[: int(settings[5])]), settings, given, results)
-
-
-def in_graph(sources: Array) -> Kernel:
-    return _IN_GRAPH.get(sources.shape, _IN_GRAPH[None])
-
-
-sweep, viterbi = Kernel(_sweep), Kernel(_viterbi)
-_IN_GRAPH = {(2, 2): Kernel(_of_two), (3, 3): Kernel(_of_three), None: Kernel(_of_any)}
+sweep = Kernel(sweep_all)

@@ -8,7 +8,8 @@ import pytensor.tensor as pt
 from hydedsl.evaluate.cells import broadcast, pad, ramp, take, with_shape
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.kernels import circuit
-from hydedsl.kernels.markov import DRAW, SLOPES, in_graph, packed
+from hydedsl.kernels.markov import DRAW, SLOPES
+from hydedsl.kernels.markov_graph import in_graph, packed
 from hydedsl.lowering.integrals import Integral
 from hydedsl.lowering.tables import table_of
 from hydedsl.native.foreign import KernelCall

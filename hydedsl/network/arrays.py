@@ -33,7 +33,7 @@ PYTENSOR = _Namespace("pytensor.tensor", "pytensor.tensor.special", "pytensor.te
 
 
 def is_symbolic(array: Array) -> bool:
-    graph = sys.modules.get("pytensor.graph.basic")
+    graph = None if type(array) is np.ndarray else sys.modules.get("pytensor.graph.basic")
     return graph is not None and isinstance(array, graph.Variable)
 
 
@@ -42,13 +42,15 @@ def namespace(*arrays: Array) -> Any:
 
 
 def shape_of(array: Array) -> tuple[int, ...]:
+    if type(array) is np.ndarray:
+        return array.shape
     return array.type.shape if is_symbolic(array) else np.shape(array)
 
 
 def over_entries(reduction: str, vectors: Array) -> Array:
     """The `sum`, `min` or `max` along the last axis. NumPy's own way is far slower on many short vectors."""
     if not is_symbolic(vectors) and 1 < vectors.shape[-1] <= _SHORT_VECTOR:
-        return reduce(_JOINS[reduction], np.moveaxis(vectors, -1, 0))
+        return reduce(_JOINS[reduction], [vectors[..., entry] for entry in range(vectors.shape[-1])])
     return getattr(vectors, reduction)(axis=-1)
 
 

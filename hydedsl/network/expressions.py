@@ -6,7 +6,7 @@ is the position of a label in its set, from 0. Every step between the two is exp
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any
@@ -179,21 +179,22 @@ type Expr = (
 _CHILD_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
-def children(term: Term) -> Iterator[Term]:
+def children(term: Term) -> list[Term]:
     """The terms directly inside an expression, law or line."""
     kind = type(term)
+    found: list[Term] = []
     if kind not in _CHILD_FIELDS:
         _CHILD_FIELDS[kind] = tuple(each.name for each in fields(term) if each.name not in ("span", "labels"))
-    for name in _CHILD_FIELDS[kind]:
-        yield from _terms_in(getattr(term, name))
+    _add_terms([getattr(term, name) for name in _CHILD_FIELDS[kind]], found)
+    return found
 
 
-def _terms_in(value: Any) -> Iterator[Term]:
-    if isinstance(value, Term):
-        yield value
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _terms_in(item)
+def _add_terms(values: Iterable[Any], found: list[Term]) -> None:
+    for value in values:
+        if isinstance(value, Term):
+            found.append(value)
+        elif isinstance(value, tuple):
+            _add_terms(value, found)
 
 
 def walk(term: Term) -> Iterator[Term]:

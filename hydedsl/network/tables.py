@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hydedsl.network.expressions import Constant, Pick, Ref
+from hydedsl.network.expressions import Constant, Expr, Pick, Ref
 from hydedsl.network.labels import Label
 from hydedsl.network.laws import Draw, Point
 from hydedsl.network.network import Line, Network, Node, Role
@@ -46,6 +46,16 @@ def _node(table: Table) -> Node:
     return Node(table.name, table.role, labels=table.labels or None, lines=(line,), finite=True)
 
 
+def written_table(picked: Expr, is_vector: bool = True) -> tuple[tuple[str, ...], np.ndarray] | None:
+    """The parents and numbers of an expression that only picks a constant's row by nodes without dimensions."""
+    rows, codes = (picked.table, picked.codes) if isinstance(picked, Pick) else (picked, ())
+    if not isinstance(rows, Constant):
+        return None
+    numbers = np.asarray(rows.value) if is_vector else np.asarray(rows.value)[..., None]
+    parents = tuple(code.node for code in codes if isinstance(code, Ref) and not (code.data or code.indices))
+    return (parents, numbers) if len(set(parents)) == len(codes) == numbers.ndim - 1 else None
+
+
 def tables_of(network: Network, with_decisions: bool = False) -> list[Table] | None:
     """The reverse of `network_of`, if the network is of just that form."""
     tables = []
@@ -60,13 +70,8 @@ def tables_of(network: Network, with_decisions: bool = False) -> list[Table] | N
                 continue
             case _:
                 return None
-        rows, codes = (picked.table, picked.codes) if isinstance(picked, Pick) else (picked, ())
-        if not isinstance(rows, Constant):
+        if not (written := written_table(picked, is_vector=node.role is not Role.UTILITY)):
             return None
-        numbers = np.asarray(rows.value)[..., None] if node.role is Role.UTILITY else np.asarray(rows.value)
-        parents = tuple(code.node for code in codes if isinstance(code, Ref) and not code.data)
-        if not len(set(parents)) == len(codes) == numbers.ndim - 1:
-            return None
-        tables.append(Table(name, tuple(node.labels or ()), parents, numbers, node.role))
+        tables.append(Table(name, tuple(node.labels or ()), *written, node.role))
     is_read = (network.nodes[parent].role is Role.UTILITY for table in tables for parent in table.parents)
     return None if with_decisions and any(is_read) else tables

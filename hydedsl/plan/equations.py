@@ -11,7 +11,7 @@ import numpy as np
 
 from hydedsl.evaluate.cells import Cells, compact, pad
 from hydedsl.evaluate.expressions import Evaluator, Scope
-from hydedsl.evaluate.laws import Distribution, resolve
+from hydedsl.evaluate.laws import Distribution, resolve, spread_of
 from hydedsl.evaluate.pieces import Piece, Site
 from hydedsl.evaluate.reads import reads
 from hydedsl.kernels.kalman_steps import FLAT
@@ -204,13 +204,6 @@ def _moments(evaluator: Evaluator, site: Site) -> tuple[Array, Array | None]:
         return site.scope.constant(0.0), site.scope.constant(FLAT)
     given = branch.outcome.family.standard_form(branch.outcome.parameters)
     return given["mu"], spread_of(given)
-
-
-def spread_of(given: Mapping[str, Array]) -> Array | None:
-    """The sd, or the Cholesky factor of the covariance, among a Gaussian's standard parameters."""
-    if "cov" in given or "tau" in given:
-        return FUNCTIONS["cholesky"](given["cov"] if "cov" in given else FUNCTIONS["inv"](given["tau"]))
-    return given.get("sigma", given.get("chol"))
 
 
 class _Probe(Evaluator):

@@ -13,7 +13,7 @@ from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.kernels.circuit import Circuit
-from hydedsl.kernels.markov import Wiring
+from hydedsl.kernels.trellis import Wiring
 from hydedsl.network.laws import Point, leaves
 from hydedsl.plan.chains import Chain
 from hydedsl.plan.likeness import Likeness, folded

@@ -8,7 +8,7 @@ import numpy as np
 
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.kernels.circuit import Circuit
-from hydedsl.kernels.markov import Wiring
+from hydedsl.kernels.trellis import Wiring
 
 _MOST_STEPS, _MOST_EDGES = 500, 4_000_000
 # About the nanoseconds that each adds to a gradient.

@@ -8,7 +8,7 @@ from hydedsl.data import Observations
 from hydedsl.errors import DataError, Diagnostic, InferenceError
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.faults import parameter_faults, value_faults
-from hydedsl.evaluate.laws import certain_value, resolve
+from hydedsl.evaluate.laws import Branch, certain_value, resolve
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.distributions import FAMILIES, Shape
 from hydedsl.network.laws import Censored, base_draw, leaves
@@ -24,14 +24,15 @@ def validate(
 ) -> None:
     """`continuous` names the continuous latent nodes, and those computed from them."""
     diagnostics: list[Diagnostic] = []
-    for piece in (*observed, *needed, *afterwards):
+    laws = {piece: resolve(known, piece.site()) for piece in observed}
+    for piece in (piece for piece in (*observed, *needed, *afterwards) if not piece.table):
         site, node = piece.site(), piece.node
-        branches = resolve(known, site)
+        branches = laws.get(piece) or resolve(known, site)
         for fault in (fault for branch in branches for fault in parameter_faults(site, branch, np.isnan)):
             name = known.frame.cell_name(node, fault.cell)
             diagnostics.append(Diagnostic(f"with this data, {name} is undefined: {fault.words}", piece.law.span))
     for piece in observed:
-        diagnostics += _observed_faults(known, observations, piece, continuous)
+        diagnostics += _observed_faults(known, observations, piece, laws[piece], continuous)
     seen = {piece.node.name for piece in observed}
     for piece in (piece for piece in (*needed, *afterwards) if _is_censored(piece)):
         if blank := piece.node.name in seen and _left_blank(known, observations, piece):
@@ -58,10 +59,10 @@ def _is_censored(piece: Piece) -> bool:
 
 
 def _observed_faults(
-    known: Evaluator, observations: Observations, piece: Piece, continuous: Set[str]
+    known: Evaluator, observations: Observations, piece: Piece, branches: list[Branch], continuous: Set[str]
 ) -> Iterator[Diagnostic]:
     site, node = piece.site(), piece.node
-    value, branches = site.cells.read(known.values[node.name]), resolve(known, site)
+    value = site.cells.read(known.values[node.name])
 
     def diagnostic(cell: tuple[int, ...], words: str, hint: str | None = None) -> Diagnostic:
         return Diagnostic(f"{known.frame.cell_name(node, cell)} {words}", observations.place(node.name, cell), hint)

@@ -9,9 +9,11 @@ import numpy as np
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import broadcast, compact, pad
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
-from hydedsl.kernels.markov import Wiring
+from hydedsl.kernels.trellis import Wiring
 from hydedsl.plan.trellis import Member, NoTrellis, Trellis
 from hydedsl.plan.windows import MOST_ENTRIES
+
+_FEW_RUNS = 16
 
 
 class Rows(NamedTuple):
@@ -122,4 +124,9 @@ def _alike(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The kind of each column, and the first of each kind. Most come in long runs, which need no sorting."""
     heads = np.append(0, 1 + np.flatnonzero((terms[:, 1:] != terms[:, :-1]).any(axis=0)))
     kinds = Kinds.of(np.broadcast_to(fingerprint(*terms[:, heads]), len(heads)))
-    return np.repeat(kinds.of_row.astype(np.int32), np.diff(heads, append=terms.shape[1])), heads[kinds.first]
+    if len(heads) > _FEW_RUNS:
+        return np.repeat(kinds.of_row.astype(np.int32), np.diff(heads, append=terms.shape[1])), heads[kinds.first]
+    moves = np.empty(terms.shape[1], np.int32)  # `repeat` would copy one entry at a time.
+    for run, kind in zip(np.split(moves, heads[1:]), kinds.of_row, strict=True):
+        run.fill(kind)
+    return moves, heads[kinds.first]

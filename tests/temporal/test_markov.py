@@ -1,6 +1,7 @@
 """The engine for discrete chains, against lists of every path and closed forms."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import ask
 from hydedsl.inference.temporal.markov import MarkovEngine
-from hydedsl.kernels import markov
+from hydedsl.inference.temporal.markov_system import system_of
+from hydedsl.kernels.markov import FILTER, sweep
+from hydedsl.kernels.viterbi import viterbi
 
 quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
 
@@ -38,7 +41,7 @@ def assert_close(found, expected, tolerance=1e-9):
 
 @pytest.fixture(params=["python", "numba"])
 def either_way(request, monkeypatch):
-    for kernel in (markov.sweep, markov.viterbi):
+    for kernel in (sweep, viterbi):
         monkeypatch.setattr(kernel, "compiled", kernel.function if request.param == "python" else kernel.compiled)
         if not kernel.compiled:
             kernel.compile()
@@ -297,3 +300,51 @@ def test_a_long_best_path_by_code_for_one_size(monkeypatch):
     monkeypatch.setattr(markov, "_STEPS_WORTH_UNROLLING", 0)
     path = model.most_probable({"y": y}, "z")["z"].to_numpy(int)
     assert_close(logs[np.arange(len(y)), path].sum() + moves[path[:-1], path[1:]].sum(), best.max())
+
+
+def _by_recursions(start, moves, logs):
+    """The smoothed chances, the log evidence, and the log weight of the best path; `logs` are by step and state."""
+    ahead, best, behind = [np.log(start) + logs[0]], np.log(start) + logs[0], [np.zeros(len(start))]
+    for now, later in zip(logs[1:], logs[:0:-1], strict=True):
+        ahead.append(now + np.logaddexp.reduce(ahead[-1][:, None] + np.log(moves)))
+        best = now + (best[:, None] + np.log(moves)).max(axis=0)
+        behind.append(np.logaddexp.reduce(np.log(moves) + later + behind[-1], axis=1))
+    evidence = logsumexp(ahead[-1])
+    return np.exp(np.array(ahead) + behind[::-1] - evidence), evidence, best.max()
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(("states", "law"), [(5, "counts"), (8, "rounded"), (11, "vectors")])
+def test_many_states_and_data_that_repeats(states, law):
+    rng, steps = np.random.default_rng(states), 150 if law != "vectors" else 20
+    start, *moves = rng.dirichlet(np.ones(states), states + 1)
+    levels, spread = rng.uniform(1, 4, (states, 2)), np.array([[2, 0.5], [0.5, 1]])
+    y = rng.integers(2, 7, (steps, 2)).astype(float)
+    line, logs = {
+        "counts": ("y[t, d] ~ Poisson(level[z[t], d])", stats.poisson.logpmf(y[:, None], levels)),
+        "rounded": ("y[t, d] ~ Normal(level[z[t], d], 2)", stats.norm.logpdf(y[:, None], levels, 2)),
+        "vectors": (
+            f"S[:d, :d] = {spread.tolist()}\ny[t, :d] ~ MvNormal(level[z[t], :], S)",
+            stats.multivariate_normal(cov=spread).logpdf(y[:, None] - levels)[..., None],
+        ),
+    }[law]
+    if law == "rounded":
+        y[7, 1], logs[7, :, 1] = np.nan, 0
+    source = f"""
+        time t
+        dim k = {states}
+        dim d = 2
+        A[:k, :k] = {np.array(moves).tolist()}
+        level[:k, :d] = {levels.tolist()}
+        z[first] in k ~ {start.tolist()}
+        z[t] in k ~ Categorical(A[z[t - 1], :])
+        {line}"""
+    found, (chances, evidence, best) = engine(source, {"y": y}, ["z"]), _by_recursions(start, moves, logs.sum(axis=2))
+    answer, path = found.smooth(), found.most_probable(["z"])["z"].to_numpy() - 1
+    assert_close(answer["z"], chances)
+    weight = np.log([start[path[0]], *np.array(moves)[path[:-1], path[1:]]]).sum() + logs[range(steps), path].sum()
+    assert_close([answer.log_evidence, weight], [evidence, best])
+    system = system_of(found._layout)
+    push = 1e-6 * rng.normal(size=len(system.tables))
+    above, below = (replace(system, tables=system.tables + way * push).chances(FILTER)[1] for way in (1, -1))
+    assert system.slopes() @ push == pytest.approx((above - below) / 2, rel=1e-5)

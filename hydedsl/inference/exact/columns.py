@@ -30,7 +30,7 @@ class Variables:
 
     def add(self, name: str, mask: np.ndarray, is_discrete: bool) -> None:
         start, count = self.discrete if is_discrete else self.continuous, int(np.count_nonzero(mask))
-        self.ids[name] = np.where(mask, start - 1 + np.cumsum(mask).reshape(mask.shape), -1)
+        self.ids[name] = np.where(mask, start - 1 + mask.cumsum().reshape(mask.shape), -1)
         if is_discrete:
             self.discrete, self.states[name] = start + count, np.zeros(0)
         else:

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.evaluate.laws import Branch, Distribution, combined, resolve
+from hydedsl.evaluate.laws import Branch, Distribution, combined, resolve, spread_of
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.exact.columns import MOST_TABULATED, Columns, Variables, grid
 from hydedsl.inference.exact.graph import OutOfReach
@@ -14,7 +14,6 @@ from hydedsl.network.degree import degree
 from hydedsl.network.expressions import Ref, Term
 from hydedsl.network.functions import FUNCTIONS
 from hydedsl.network.laws import Choice, Draw, Law, Point
-from hydedsl.plan.equations import spread_of
 
 # A slope is read off over a long step, so that a large intercept does not cost it digits.
 _STEP = 2.0**40

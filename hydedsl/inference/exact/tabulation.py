@@ -121,7 +121,8 @@ class _Tabulator:
             self._variables.add(hidden.node.name, hidden.mask, is_discrete=True)
             self._settle(hidden)
 
-        return Splitter(self._known, self._variables, piece, add_hidden).split() if self._split else piece
+        is_whole = piece.table or not self._split
+        return piece if is_whole else Splitter(self._known, self._variables, piece, add_hidden).split()
 
     def _settle(self, piece: Piece) -> None:
         self._add_states(piece)
@@ -147,8 +148,8 @@ class _Tabulator:
             if not (columns := self._columns(piece)).combinations:
                 return False
             found = np.concatenate([outcomes(piece, branch) for branch in self._tried(piece, columns)[1]], axis=None)
-        before = len(states[node.name])
-        states[node.name] = np.union1d(states[node.name], found[~np.isnan(found)])
+            found = np.union1d(states[node.name], found[~np.isnan(found)])
+        before, states[node.name] = len(states[node.name]), found
         if len(states[node.name]) > _MOST_STATES:
             raise OutOfReach(f"`{_owner(piece)}` can take more than {_MOST_STATES:,} values", _owner(piece))
         return len(states[node.name]) > before
@@ -165,6 +166,9 @@ class _Tabulator:
         return site, resolve(evaluator, site), values[len(columns.discrete) :]
 
     def _add_distribution(self, piece: Piece) -> None:
+        if block := self._as_written(piece):
+            self._blocks.append(block)
+            return
         columns, states = self._columns(piece), self._variables.states[piece.node.name]
         site, branches, [value] = self._tried(piece, columns, states)
         logs = log_chances(site, branches, value.reshape(-1, *[1] * len(piece.cells.shape)), slack=0)
@@ -172,6 +176,17 @@ class _Tabulator:
         members = np.column_stack([columns.ids(columns.discrete), own])
         tables = np.exp(_by_cell(logs, site, (*map(len, columns.states), len(states))))
         self._blocks.append(self._defined(Block(members, tables, own), site, branches, 1 / max(1, len(states))))
+
+    def _as_written(self, piece: Piece) -> Block | None:
+        """A table whose parents are all variables, with a state for each of its rows."""
+        if not piece.table:
+            return None
+        (parents, chances), variables = piece.table, self._variables
+        sizes = [len(variables.states.get(name, ())) for name in parents]
+        if sizes != list(chances.shape[:-1]) or any(self._known.network.nodes[name].labels is None for name in parents):
+            return None
+        members = np.array([[variables.ids[name] for name in (*parents, piece.node.name)]])
+        return Block(members, chances[None], members[:, -1])
 
     def _values(self, term: Piece) -> Block:
         if (columns := self._columns(term)).combinations > _MOST_UNSPLIT:

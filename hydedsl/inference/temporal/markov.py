@@ -153,11 +153,19 @@ class MarkovEngine:
             codes = codes[frame.exists(node)] if frame.is_ragged(node.axes) else codes.reshape(-1)
             labels = state_index(node, frame, states)
             found[name] = (
-                pd.Series(labels.array.take(codes), cell_index(node, frame), labels.dtype, name, copy=False)
+                pd.Series(_labels_at(labels, codes), cell_index(node, frame), labels.dtype, name, copy=False)
                 if node.axes
                 else labels.tolist()[codes[0]]
             )
         return found
+
+
+def _labels_at(labels: pd.Index, codes: np.ndarray) -> Any:
+    """Whole numbers in a row take the place of their codes, which must be the caller's own."""
+    if labels.dtype == codes.dtype and (np.diff(labels) == 1).all():
+        codes += labels[0]
+        return codes
+    return labels.array.take(codes)
 
 
 def _values(layout: Layout, paths: np.ndarray) -> dict[str, np.ndarray]:

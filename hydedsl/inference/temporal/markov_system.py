@@ -4,20 +4,24 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from hydedsl.evaluate.chances import log_chances, write_log_chances
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import fill
-from hydedsl.evaluate.laws import resolve
+from hydedsl.evaluate.laws import Branch, resolve
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.evaluate.reads import reads
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import Question
+from hydedsl.inference.temporal.markov_values import table_by_value
 from hydedsl.kernels import markov
+from hydedsl.kernels.trellis import Size, Wiring, size_of
+from hydedsl.kernels.viterbi import viterbi
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw, leaves
 from hydedsl.plan.trellis import Links, NoTrellis, Trellis, carriers, depths
@@ -141,7 +145,7 @@ class System:
 
     trellis: Trellis
     tables: np.ndarray
-    wiring: markov.Wiring
+    wiring: Wiring
     starts: np.ndarray
 
     @property
@@ -165,8 +169,9 @@ class System:
 
     def best_paths(self) -> np.ndarray:
         """States by series and step."""
-        found = np.empty(self.shape, np.intp)
-        if not markov.viterbi(self._work, self._size, self.tables, self.wiring, self.starts[0], found):
+        found, (states, edges) = np.empty(self.shape, np.intp), self.trellis.sources.shape
+        came_by = np.empty(self.shape[1] * states, np.min_scalar_type(edges - 1))
+        if not viterbi(self._work, self._size, self.tables, self.wiring, self.starts[0], came_by, found):
             raise Impossible
         return found
 
@@ -180,8 +185,8 @@ class System:
         return _WORK_AN_EDGE * prod(self.shape) * self.trellis.sources.size
 
     @property
-    def _size(self) -> markov.Size:
-        return markov.size_of(self.trellis.sources, prod(self.shape))
+    def _size(self) -> Size:
+        return size_of(self.trellis.sources, prod(self.shape))
 
     def _sweep(self, task: int, chances: np.ndarray | None, out: np.ndarray, count: int = 1) -> float:
         (series, steps), (states, edges) = self.shape, self.trellis.sources.shape
@@ -196,29 +201,50 @@ class System:
         )
 
 
+class _Table(NamedTuple):
+    """The `logs` of a piece are by combination and row. Without them, they are its window's own, still to be found."""
+
+    window: Window
+    branches: list[Branch]
+    rows: Rows
+    logs: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return self.window.site.shape[0] * self.rows.length
+
+    def write(self, out: np.ndarray) -> bool:
+        """Says whether all are defined."""
+        if self.logs is None:
+            site = self.window.site
+            return write_log_chances(site, self.branches, self.window.own_value(), 1e-9, out.reshape(site.shape))
+        out.reshape(self.window.site.shape[0], *self.logs.shape[1:])[...] = self.logs
+        return bool(self.logs.max(initial=0) < np.inf)
+
+
+def _table_of(layout: Layout, piece: Piece) -> _Table:
+    trellis, name = layout.trellis, piece.node.name
+    branches = (window := Window(trellis.links.known, trellis, piece)).branches()
+    if name in trellis.states:
+        # Only its table shows along which axes a hidden node's law varies.
+        logs = log_chances(window.site, branches, window.own_value(), 0 if piece in layout.unknown.get(name, ()) else 1e-9)
+        return _Table(window, branches, Rows.along(piece, logs.shape[1:]), logs)
+    if by_value := table_by_value(trellis, window, branches):
+        return _Table(window, branches, *by_value)
+    return _Table(window, branches, Rows.along(piece, piece.cells.shape))
+
+
 def system_of(layout: Layout, starts: np.ndarray | None = None) -> System:
     """With `starts`, of the last step alone."""
-    trellis, known = layout.trellis, layout.trellis.links.known
+    trellis, parts = layout.trellis, [_table_of(layout, piece) for piece in layout.factors]
     own = [piece for name in trellis.states for piece in layout.unknown.get(name, ())]
-    windows = {piece: Window(known, trellis, piece) for piece in layout.factors}
-    # Only its table shows along which axes a hidden node's law varies. Those of the data go straight into place.
-    early = {
-        piece: log_chances(each.site, each.branches(), each.own_value(), 0 if piece in own else 1e-9)
-        for piece, each in windows.items()
-        if piece.node.name in trellis.states
-    }
-    shapes = {piece: early[piece].shape[1:] if piece in early else piece.cells.shape for piece in windows}
     with within_reach():
-        pins, wiring = wire(trellis, [Rows.along(piece, shape) for piece, shape in shapes.items()], own)
-    ends = np.cumsum([len(pins), *(each.site.shape[0] * prod(shapes[piece]) for piece, each in windows.items())])
-    tables = np.empty(ends[-1])
-    tables[: len(pins)], is_defined = pins, all(table.max(initial=0) < np.inf for table in early.values())
-    for (piece, window), begin, end in zip(windows.items(), ends, ends[1:], strict=False):
-        table = tables[begin:end].reshape(window.site.shape[0], *shapes[piece])
-        if piece in early:
-            table[...] = early.pop(piece)
-        else:
-            is_defined &= write_log_chances(window.site, window.branches(), window.own_value(), 1e-9, table)
+        pins, wiring = wire(trellis, [part.rows for part in parts], own)
+    ends = np.cumsum([len(pins), *(part.size for part in parts)])
+    tables, is_defined = np.empty(ends[-1]), True
+    tables[: len(pins)] = pins
+    for part, begin, end in zip(parts, ends, ends[1:], strict=False):
+        is_defined &= part.write(tables[begin:end])
     system = System(trellis, tables, wiring, trellis.start[None])
     if starts is not None:
         system = replace(system.during(slice(-1, None)), starts=starts)
