@@ -71,7 +71,11 @@ def _lower_as(function: Callable, result: Any, kinds: tuple, emit: Callable[...,
         return context.cast(builder, value, given, wanted)
 
     def typer(*given: Any) -> Any:
-        return result if all(kind is not _LANES or each is _LANES for kind, each in zip(kinds, given, strict=True)) else None
+        return (
+            result
+            if all(kind is not _LANES or each is _LANES for kind, each in zip(kinds, given, strict=True))
+            else None
+        )
 
     typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
     type_callable(function)(lambda context: typer)

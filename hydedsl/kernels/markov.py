@@ -8,7 +8,17 @@ from math import factorial
 import numpy as np
 
 from hydedsl.jit import Kernel, in_registers, inlined, jitable
-from hydedsl.kernels.trellis import STEPS_AT_ONCE, Array, Size, Wiring, add_own, add_up_moves, by_edge, is_wide, source_of
+from hydedsl.kernels.trellis import (
+    STEPS_AT_ONCE,
+    Array,
+    Size,
+    Wiring,
+    add_own,
+    add_up_moves,
+    by_edge,
+    is_wide,
+    source_of,
+)
 from hydedsl.lanes import LANES, in_each_lane, lanes_at, set_lanes
 
 FILTER, FILTER_IN_LOGS, SMOOTH, SLOPES, DRAW = range(5)

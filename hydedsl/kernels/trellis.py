@@ -67,5 +67,3 @@ def add_own(size: Size, tables: Array, places: Array, terms: Array, series: int,
         if term >= 0:
             for state in range(len(size[0])):
                 logs[state] += tables[np.uint32(term + places[layer, state])]
-
-

@@ -297,7 +297,7 @@ def test_a_long_best_path_by_code_for_one_size(monkeypatch):
     best = logs[0]
     for row in logs[1:]:
         best = (best[:, None] + moves).max(axis=0) + row
-    monkeypatch.setattr(markov, "_STEPS_WORTH_UNROLLING", 0)
+    monkeypatch.setattr("hydedsl.kernels.trellis._STEPS_WORTH_UNROLLING", 0)
     path = model.most_probable({"y": y}, "z")["z"].to_numpy(int)
     assert_close(logs[np.arange(len(y)), path].sum() + moves[path[:-1], path[1:]].sum(), best.max())
 

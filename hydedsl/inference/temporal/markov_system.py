@@ -227,7 +227,9 @@ def _table_of(layout: Layout, piece: Piece) -> _Table:
     branches = (window := Window(trellis.links.known, trellis, piece)).branches()
     if name in trellis.states:
         # Only its table shows along which axes a hidden node's law varies.
-        logs = log_chances(window.site, branches, window.own_value(), 0 if piece in layout.unknown.get(name, ()) else 1e-9)
+        logs = log_chances(
+            window.site, branches, window.own_value(), 0 if piece in layout.unknown.get(name, ()) else 1e-9
+        )
         return _Table(window, branches, Rows.along(piece, logs.shape[1:]), logs)
     if by_value := table_by_value(trellis, window, branches):
         return _Table(window, branches, *by_value)

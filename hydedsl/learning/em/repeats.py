@@ -1,6 +1,6 @@
 """Rows that are alike need to be summed over only once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _is_plain(network: Network, dimension: str) -> bool:
 
 def _uses(network: Network, term: Term, dimension: str) -> Iterator[bool]:
     """For each part of a term, whether it uses the dimension for anything but to stay at the same label."""
-    inner = children(term)
+    inner: Iterable[Term] = children(term)
     match term:
         case Ref(name, indices):
             pairs = list(zip(network.nodes[name].axes, indices, strict=True))
