@@ -10,14 +10,14 @@ from hydedsl.language import syntax as s
 from hydedsl.language.calls import FUNCTION_NAMES, LAWS
 from hydedsl.language.dimensions import Axis, Shape, listed
 from hydedsl.language.learned import learned
-from hydedsl.language.parameters import check_relation, checked_argument, match_form, named_arguments
+from hydedsl.language.parameters import ROUNDING, check_relation, checked_argument, match_form, named_arguments
 from hydedsl.language.problems import Problems, count, each, excerpt
 from hydedsl.language.scope import Scope, Value
 from hydedsl.language.selection import Selection, select
 from hydedsl.language.values import as_code, as_condition, as_number, fit, number, shape_words, single
 from hydedsl.network import distributions as d
 from hydedsl.network.distributions import FAMILIES, Family, Parameter
-from hydedsl.network.expressions import Expr, references
+from hydedsl.network.expressions import Constant, Expr, references
 from hydedsl.network.labels import Labels
 from hydedsl.network.laws import Censored, Choice, Draw, Law, Ordered, Point, Truncated, base_draw
 
@@ -70,6 +70,8 @@ class RightSide:
             return self._choice(syntax, scope)
         if isinstance(syntax, s.Call) and syntax.function not in FUNCTION_NAMES:
             return self._distribution(syntax, scope)
+        if row := self._plain_row(syntax):
+            return row
         value = scope.lower(syntax, scope, self.labels if isinstance(syntax, s.Text) else None)
         if value.shape and not value.labels and (is_whole or self.labels or not scope.vector_axes):
             categorical = FAMILIES["Categorical"]
@@ -80,6 +82,15 @@ class RightSide:
         return Point(
             self._certain(as_code(value, self.labels, scope) if self.labels else value, scope).expr, span=syntax.span
         )
+
+    def _plain_row(self, syntax: s.Expression) -> Draw | None:
+        """The quick way, for nearly all of a large network: a chance for each listed label, and nothing to rescale."""
+        if not (isinstance(syntax, s.Vector) and isinstance(self.labels, tuple)):
+            return None
+        chances = [float(item.digits) for item in syntax.items if isinstance(item, s.Number)]
+        if not (len(chances) == len(syntax.items) == len(self.labels) and abs(sum(chances) - 1) <= ROUNDING):
+            return None
+        return Draw("Categorical", (("p", Constant(np.array(chances), span=syntax.span)),), span=syntax.span)
 
     def _choice(self, syntax: s.If | s.Match, scope: Scope) -> Law:
         problems = Problems()

@@ -29,7 +29,7 @@ _OTHER_SPELLINGS = {
     "low": "lower",
     "high": "upper",
 }
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 
 
 def named_arguments(
@@ -88,7 +88,7 @@ def checked_argument(value: Value, constraint: Constraint, length: int | None, s
         if not holds.all():
             found = _described(array[~holds][0], constraint)
             raise ModelError(f"{subject} must be {constraint.words}, but {found}", span)
-        is_rounded |= constraint is SIMPLEX and bool((abs(array.sum(-1) - 1) > _ROUNDING).any())
+        is_rounded |= constraint is SIMPLEX and bool((abs(array.sum(-1) - 1) > ROUNDING).any())
     return _rescaled(value, length) if is_rounded else value.expr
 
 

@@ -1,15 +1,12 @@
 """From text to a Program."""
 
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
-from typing import Any
 
-from lark import Lark, UnexpectedToken
+from lark import UnexpectedToken
 
 from hydedsl.errors import ModelError, Source
-from hydedsl.language import builders
 from hydedsl.language import syntax as s
+from hydedsl.language.grammar import statement_of, tokens_in
 from hydedsl.language.problems import each
 from hydedsl.language.syntax_errors import diagnose
 from hydedsl.language.tokens import Sentence, sentences, too_deep
@@ -22,28 +19,11 @@ _SIGNS = "\n,([{+-*/^@<>="
 _BYTES_A_SIGN = 200
 
 
-def build_parser(**options: Any) -> Lark:
-    grammar = files("hydedsl.grammar").joinpath("hyde.lark").read_text(encoding="utf-8")
-    return Lark(
-        grammar,
-        parser="lalr",
-        lexer="basic",
-        start=["statement", "aside"],
-        keep_all_tokens=True,
-        transformer=builders,
-        **options,
-    )
-
-
-_parser = cache(build_parser)
-
-
 def parse_program(text: str, name: str = "<model>") -> s.Program:
     """Raises a ModelError with the first mistake of each statement that does not parse."""
     check_size(text, name)
     source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    tokens = _parser().parse_interactive(source.text, start="statement").lexer_thread.lex(None)
-    return s.Program(s.without_spare_blanks(each(_item, sentences(tokens, source))), name)
+    return s.Program(s.without_spare_blanks(each(_item, sentences(tokens_in(source)))), name)
 
 
 def check_size(text: str, name: str) -> None:
@@ -58,11 +38,8 @@ def check_size(text: str, name: str) -> None:
 def _item(sentence: Sentence | s.Comment | s.Blank) -> s.Item:
     if not isinstance(sentence, Sentence):
         return sentence
-    parser = _parser().parse_interactive(start="statement")
     try:
-        for token in sentence.tokens:
-            parser.feed_token(token)
-        statement = parser.feed_eof()
+        statement = statement_of(sentence.tokens)
     except UnexpectedToken as error:
         raise ModelError([diagnose(sentence, error)]) from None
     if len(sentence.tokens) > NESTING:
