@@ -2,34 +2,39 @@
 
 from collections.abc import Collection
 
-import networkx as nx
-
 from hydedsl.network.network import Network, Role, reachable
 
 
-def _uncertain(network: Network, given: Collection[str] = ()) -> nx.DiGraph:
-    """The graph without constants and inputs, or deterministic nodes that follow from those given."""
-    graph = network.graph
-    open_arcs = nx.subgraph_view(graph, filter_node=lambda name: name not in given)
-    sources = (name for name in open_arcs if network.nodes[name].role in (Role.RANDOM, Role.DECISION))
-    return graph.subgraph(reachable(open_arcs, sources) | set(given))
+def _uncertain(network: Network, given: Collection[str] = ()) -> set[str]:
+    """All but the given nodes, constants and inputs, and deterministic nodes that follow from these."""
+    sources = (name for name, node in network.nodes.items() if node.role in (Role.RANDOM, Role.DECISION))
+    pending = [name for name in sources if name not in given]
+    found = set(pending)
+    while pending:
+        children = [
+            child for child in network.graph.successors(pending.pop()) if child not in found and child not in given
+        ]
+        found.update(children)
+        pending += children
+    return found
 
 
 def independent(network: Network, first: Collection[str], second: Collection[str], given: Collection[str]) -> bool:
     """d-separation, by way of the moral graph of the ancestors, which also holds for cycles through time."""
-    uncertain = _uncertain(network, given).nodes - set(given)
-    ancestors = reachable(network.graph.reverse(copy=False), {*first, *second, *given})
-    families = nx.Graph()
-    families.add_nodes_from(uncertain)
-    for name in ancestors:
-        # Linking a family through a stand-in keeps the graph small where a node has many parents.
-        families.add_edges_from(
-            ((name,), member) for member in (name, *network.graph.predecessors(name)) if member in uncertain
-        )
-    return reachable(families, uncertain & set(first)).isdisjoint(second)
+    graph, uncertain = network.graph, _uncertain(network, set(given))
+    families = reachable(graph.reverse(copy=False), {*first, *second, *given})  # Each is known by its child.
+    linked = uncertain & set(first)
+    pending = list(linked)
+    while pending:
+        name = pending.pop()
+        for child in families.intersection((name, *graph.successors(name))):
+            families.remove(child)
+            pending += (members := uncertain.intersection((child, *graph.predecessors(child))) - linked)
+            linked |= members
+    return linked.isdisjoint(second)
 
 
 def markov_blanket(network: Network, name: str) -> set[str]:
-    graph = _uncertain(network)
-    family = [name, *graph.successors(name)] if name in graph else []
-    return {member for child in family for member in (child, *graph.predecessors(child))} - {name}
+    graph, uncertain = network.graph, _uncertain(network)
+    family = [name, *graph.successors(name)] if name in uncertain else []
+    return {member for child in family for member in (child, *graph.predecessors(child))} & uncertain - {name}
