@@ -1,7 +1,6 @@
 """The command for decision networks."""
 
 import argparse
-import json
 from typing import Any
 
 from hydedsl.cli.options import (
@@ -11,6 +10,7 @@ from hydedsl.cli.options import (
     add_seed,
     add_settings,
     at_least,
+    json_text,
     model_command,
     with_settings,
 )
@@ -49,7 +49,7 @@ def _decide(call: argparse.Namespace) -> None:
         value = model.value_of_information(node, decision, evidence, **options)
         error = value.standard_error
         text = f"knowing {node} at {decision} is worth {value:.6g} " + (f"± {error:.2g}" if error else "(exact)")
-        print(json.dumps(value.to_dict(), indent=2) if call.json else text)
+        print(json_text(value.to_dict()) if call.json else text)
     else:
         best = model.decide(evidence, **options)
-        print(json.dumps(best.to_dict(), indent=2) if call.json else best.to_text(MOST_ROWS))
+        print(json_text(best.to_dict()) if call.json else best.to_text(MOST_ROWS))

@@ -5,7 +5,7 @@ import json
 import sys
 
 from hydedsl import language
-from hydedsl.cli.options import Commands, command, model_command
+from hydedsl.cli.options import Commands, command, json_text, model_command
 from hydedsl.errors import counted
 from hydedsl.files import write_bytes
 from hydedsl.model import load
@@ -44,7 +44,7 @@ def _check(call: argparse.Namespace) -> None:
 
 def _explain(call: argparse.Namespace) -> None:
     explanation = load(call.model).explain(call.data, method=call.method)
-    print(json.dumps(explanation.sections, indent=2) if call.json else explanation)
+    print(json_text(explanation.sections) if call.json else explanation)
 
 
 def _convert(call: argparse.Namespace) -> None:

@@ -80,8 +80,21 @@ def settings(pairs: list[tuple[str, str]] | None) -> dict[str, str] | None:
     return values or None
 
 
-def with_settings(files: list[str] | None, pairs: list[tuple[str, str]] | None) -> list[Any] | None:
-    return [*(files or ()), *([settings(pairs)] if pairs else ())] or None
+def with_settings(files: list[str] | None, pairs: list[tuple[str, str]] | None) -> Any:
+    """A dict stays alone, since a query then needs neither a plan nor tables."""
+    return [*files, settings(pairs)] if files and pairs else files or settings(pairs)
+
+
+def json_text(content: Any, newline: str = "\n") -> str:
+    """The innermost objects have a line each. `json` takes several times as long if it indents."""
+    values = content.values() if isinstance(content, dict) else content if isinstance(content, list) else ()
+    if not any(isinstance(value, dict | list) for value in values):
+        return json.dumps(content)
+    inner = newline + "  "
+    if isinstance(content, list):
+        return f"[{inner}{f',{inner}'.join(json_text(value, inner) for value in content)}{newline}]"
+    items = (f"{json.dumps(str(key))}: {json_text(value, inner)}" for key, value in content.items())
+    return f"{{{inner}{f',{inner}'.join(items)}{newline}}}"
 
 
 def guard_output(call: argparse.Namespace) -> None:
@@ -97,7 +110,7 @@ def give_model(call: argparse.Namespace, model: Model, summary: Any = None) -> N
     if call.out:
         model.save(call.out)
     if call.json:
-        print(json.dumps({**(summary.to_dict() if summary else {}), "source": str(model)}, indent=2))
+        print(json_text({**(summary.to_dict() if summary else {}), "source": str(model)}))
     elif not call.out:
         sys.stdout.buffer.write(str(model).encode())
     elif summary:

@@ -1,7 +1,6 @@
 """The commands that ask for distributions."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from hydedsl.cli.options import (
     add_seed,
     add_settings,
     guard_output,
+    json_text,
     model_command,
     settings,
     with_settings,
@@ -43,24 +43,24 @@ def _query(call: argparse.Namespace) -> None:
     answer = load(call.model).query(
         call.targets or None, given, do=settings(call.do), posterior=call.posterior, method=call.method, seed=call.seed
     )
-    print(json.dumps(answer.to_dict(), indent=2) if call.json else answer)
+    print(json_text(answer.to_dict()) if call.json else answer)
 
 
 def _most_probable(call: argparse.Namespace) -> None:
     import pandas as pd
 
+    from hydedsl.display.marginals import cell_texts
     from hydedsl.network.labels import label_text
 
     given = with_settings(call.data, call.given)
     found = load(call.model).most_probable(given, call.targets or None, posterior=call.posterior)
 
     def by_cell(labels: pd.Series) -> dict[str, str]:
-        cells = (cell if isinstance(cell, tuple) else (cell,) for cell in labels.index)
-        return {", ".join(map(label_text, cell)): label_text(each) for cell, each in zip(cells, labels, strict=True)}
+        return dict(zip(cell_texts(labels.index), cell_texts(pd.Index(labels)), strict=True))
 
     texts = {name: by_cell(each) if isinstance(each, pd.Series) else label_text(each) for name, each in found.items()}
     if call.json:
-        print(json.dumps(texts, indent=2))
+        print(json_text(texts))
         return
     for name, each in texts.items():
         rows = [(f"{name}[{cell}]", text) for cell, text in each.items()] if isinstance(each, dict) else [(name, each)]

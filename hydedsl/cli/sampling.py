@@ -19,6 +19,7 @@ from hydedsl.cli.options import (
     add_settings,
     at_least,
     guard_output,
+    json_text,
     model_command,
     settings,
 )
@@ -82,7 +83,7 @@ def _show(call: argparse.Namespace, tree: Any, group: str) -> None:
             for name in ("method", "engine", "elbo", "converged", "verdict")
             if name in tree.attrs
         }
-        print(json.dumps({**about, group: json.loads(table.to_json(orient="index", double_precision=15))}, indent=2))
+        print(json_text({**about, group: json.loads(table.to_json(orient="index", double_precision=15))}))
     else:
         print(table_text(table[:MOST_ROWS]))
         if len(table) > MOST_ROWS:

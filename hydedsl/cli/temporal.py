@@ -1,7 +1,6 @@
 """The commands for networks over time."""
 
 import argparse
-import json
 
 from hydedsl.cli.options import (
     MOST_ROWS,
@@ -10,6 +9,7 @@ from hydedsl.cli.options import (
     add_seed,
     add_settings,
     at_least,
+    json_text,
     model_command,
     with_settings,
 )
@@ -49,4 +49,4 @@ def _over_time(call: argparse.Namespace) -> None:
         answer = model.stationary(with_settings(call.data, call.input), **options)
     else:
         answer = getattr(model, call.question)(call.data, **options)
-    print(json.dumps(answer.to_dict(), indent=2) if call.json else answer.to_text(MOST_ROWS))
+    print(json_text(answer.to_dict()) if call.json else answer.to_text(MOST_ROWS))

@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.core.internals import SingleBlockManager
 
 from hydedsl.display import marginals
+from hydedsl.display.marginals import cell_texts
 from hydedsl.display.scene import Scene
 from hydedsl.errors import InferenceError, did_you_mean, listing
 from hydedsl.evaluate.counting import as_run
@@ -235,15 +236,15 @@ class Answer(Mapping[str, Marginal]):
     def to_dict(self) -> dict[str, Any]:
         """Plain values, as JSON can hold them."""
 
-        def entries(labels: pd.Index, values: list[float]) -> dict:
-            return {label_text(label): v if isfinite(v) else None for label, v in zip(labels, values, strict=True)}
+        def entries(labels: list[str], values: list[float]) -> dict:
+            return {label: v if isfinite(v) else None for label, v in zip(labels, values, strict=True)}
 
         def plain(found: Marginal) -> dict:
+            labels = cell_texts(found.axes[-1])
             if isinstance(found, pd.Series):
-                return entries(found.index, found.tolist())
-            cells = (cell if isinstance(cell, tuple) else (cell,) for cell in found.index)
-            rows = zip(cells, found.to_numpy().tolist(), strict=True)
-            return {", ".join(map(label_text, cell)): entries(found.columns, row) for cell, row in rows}
+                return entries(labels, found.tolist())
+            rows = zip(cell_texts(found.index), found.to_numpy().tolist(), strict=True)
+            return {cell: entries(labels, row) for cell, row in rows}
 
         about: dict[str, Any] = {
             "method": self.method,
