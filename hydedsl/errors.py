@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 _EXCERPT_WIDTH = 120
 _MOST_SHOWN = 20
+_LONGEST_SHOWN = 60
 _OWN_FILES = (os.path.dirname(__file__), os.path.splitext(contextlib.__file__)[0])
 
 
@@ -65,12 +66,12 @@ class Diagnostic:
 def _excerpt(span: Span) -> list[str]:
     text = span.source.text
     start = max(span.start - span.column + 1, span.start - _EXCERPT_WIDTH // 2)
-    shown = text[start : start + _EXCERPT_WIDTH].partition("\n")[0]
-    shown = "".join(letter if letter.isprintable() else " " for letter in shown)
+    line = text[start : start + _EXCERPT_WIDTH].partition("\n")[0]
+    line = "".join(letter if letter.isprintable() else " " for letter in line)
     indent = span.start - start
-    carets = "^" * max(1, min(span.end - span.start, len(shown) - indent))
+    carets = "^" * max(1, min(span.end - span.start, len(line) - indent))
     number = str(span.line)
-    return [f"  {number} | {shown}".rstrip(), f"  {' ' * len(number)} | {' ' * indent}{carets}"]
+    return [f"  {number} | {line}".rstrip(), f"  {' ' * len(number)} | {' ' * indent}{carets}"]
 
 
 class HydeError(Exception):
@@ -83,10 +84,10 @@ class HydeError(Exception):
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        shown = [str(diagnostic) for diagnostic in self.diagnostics[:_MOST_SHOWN]]
+        texts = [str(diagnostic) for diagnostic in self.diagnostics[:_MOST_SHOWN]]
         if len(self.diagnostics) > _MOST_SHOWN:
-            shown.append(f"... and {len(self.diagnostics) - _MOST_SHOWN} more")
-        return "\n\n".join(shown)
+            texts.append(f"... and {len(self.diagnostics) - _MOST_SHOWN} more")
+        return "\n\n".join(texts)
 
 
 class ModelError(HydeError):
@@ -123,5 +124,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def shown(text: str) -> str:
+    """A file's text inside a message: on one line, short, and with nothing that a terminal would obey."""
+    letters = (letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:_LONGEST_SHOWN])
+    return f"`{''.join(letters)}{'...' * (len(text) > _LONGEST_SHOWN)}`"

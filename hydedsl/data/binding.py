@@ -9,7 +9,7 @@ from hydedsl.data.cells import Placed, fill, mentions, place_entries
 from hydedsl.data.dimensions import frame_of
 from hydedsl.data.entries import Supply
 from hydedsl.data.lines import line_mask
-from hydedsl.data.needs import Needs, is_near_miss, signature
+from hydedsl.data.needs import Headings, Needs, signature
 from hydedsl.data.sources import Data, gather
 from hydedsl.errors import DataError, Diagnostic, listing
 from hydedsl.network.expressions import Ref, walk
@@ -97,20 +97,18 @@ def _refuse_omissions(needs: Needs, supply: Supply, do: Data | None) -> None:
         given |= {entry.node.name for entry in gather(Needs(needs.network, None, True), do).entries}
     absent = [node for node in needs.network.nodes.values() if node.name not in given]
     spare = [heading for heading, _ in supply.unused]
-    problems = []
+    problems, headings = [], Headings(spare if absent else [])
     for node in absent:
         if node.role is Role.INPUT and _is_read(needs.network, node.name):
-            near = next((heading for heading in spare if is_near_miss(heading, node.name)), None)
             hint = f"add a column or key `{node.name}`" + (f"; the data has {listing(spare)} unused" if spare else "")
-            if near is not None:
-                hint = f"the data has `{near}`: rename it `{node.name}`"
+            if near := headings.near(node.name):
+                hint = f"the data has `{spare[near[0]]}`: rename it `{node.name}`"
             problems.append(Diagnostic(f"the data does not give the input {signature(node)}", node.span, hint))
         elif spare and needs.is_childless_random(node):
-            for heading, description in supply.unused:
-                if is_near_miss(heading, node.name):
-                    message = f"`{heading}` is not in the model, and `{node.name}` has no data"
-                    hint = f"if it holds `{node.name}`, rename it so; if not, remove it or give it another name"
-                    problems.append(Diagnostic(message, description, hint))
+            for heading, description in map(supply.unused.__getitem__, headings.near(node.name)):
+                message = f"`{heading}` is not in the model, and `{node.name}` has no data"
+                hint = f"if it holds `{node.name}`, rename it so; if not, remove it or give it another name"
+                problems.append(Diagnostic(message, description, hint))
     if problems:
         raise DataError(problems)
 

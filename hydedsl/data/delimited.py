@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 from hydedsl.data.layout import HEAD_ROWS, count_names, count_numbers, extent, find_header, lay_out
-from hydedsl.data.table import WORTH_PACKING, Table, printable, repeats_words, require_room
-from hydedsl.errors import DataError
+from hydedsl.data.table import WORTH_PACKING, Table, repeats_words, require_room
+from hydedsl.errors import DataError, counted, shown
 
 # Where several fit equally well the first wins: a comma or a space is the likeliest to be part of a cell.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -180,6 +180,6 @@ def _ragged(shape: _Shape, source: str, number: int, row: list[str]) -> DataErro
         hint = "a cell that holds a comma, such as a decimal comma or a thousands separator, needs quotes"
     else:
         hint = "give every column a name, and put quotes around a cell that holds the separator"
-    cells = f"{len(row)} cell{'s' * (len(row) != 1)}"
-    message = f"`{printable(shape.separator.join(row))}` has {cells} between {separators}, but the header has {named}"
+    cells = counted(len(row), "cell")
+    message = f"{shown(shape.separator.join(row))} has {cells} between {separators}, but the header has {named}"
     return DataError(message, f"{source}, row {number}", hint)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hydedsl.data.labels import BLANK, Coded, labels_among, labels_in, plain_words, tidy
+from hydedsl.data.needs import SHORTEST_CASELESS
 from hydedsl.data.numbers import TRUTHS, numbers_in, parse_numbers
 from hydedsl.data.table import Column, first_true, name_of
 from hydedsl.errors import DataError, listing
@@ -13,8 +14,6 @@ from hydedsl.network.frame import label_array
 from hydedsl.network.labels import as_label
 
 MOST_WHOLE_LABELS = 8
-
-_SHORTEST_CASELESS = 3
 
 
 def labels_or_numbers(column: Column) -> Coded | np.ndarray:
@@ -61,7 +60,7 @@ def _one_spelling_each(column: Column, coded: Coded) -> Coded:
         spellings = coded.labels[codes].tolist()
         cased = {tidy(str(each)) for each in spellings}
         is_plain = cased <= {word, word.upper(), word.capitalize(), word.title()}
-        if len(cased) > 1 and not (is_plain and (len(word) >= _SHORTEST_CASELESS or word in TRUTHS)):
+        if len(cased) > 1 and not (is_plain and (len(word) >= SHORTEST_CASELESS or word in TRUTHS)):
             message = f"{listing(f'`{each}`' for each in spellings)} differ only in letter case"
             hint = "spell them alike; or if they are different labels, list them after `in`, or pass a Categorical"
             raise DataError(message, column.place(first_true(coded.codes == min(codes, key=counts.item))), hint)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from hydedsl.data.table import Column, Rows, Table, cells_of, name_of
+from hydedsl.data.table import Column, Context, Rows, Table, cells_of, name_of
 from hydedsl.network.labels import as_label
 
 HEAD_ROWS = 100
@@ -16,7 +16,7 @@ HEAD_ROWS = 100
 
 def count_names(row: Sequence[object], names: Collection[str]) -> int:
     """How many of these case-folded names a row has."""
-    return len({name for cell in row if (name := name_of(cell).casefold()) in names})
+    return len({name for cell in row if (name := name_of(cell).casefold()) in names}) if names else 0
 
 
 def extent(row: Sequence[object]) -> int:
@@ -58,7 +58,7 @@ def lay_out(source: str, header: Sequence[object], body: pd.DataFrame, separator
 
     rows = Rows(source, body.index)
     cells = [cells_of(body[position], source) for position in kept]
-    context = tuple(text for text in cells if isinstance(text, pd.Series))
+    context = Context([text for text in cells if isinstance(text, pd.Series)])
     columns = [
         Column(name or f"{position + 1} (no name)", values, rows, context, separator)
         for name, position, values in zip(names, kept, cells, strict=True)

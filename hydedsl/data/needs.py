@@ -15,7 +15,8 @@ from hydedsl.network.frame import Frame, label_array
 from hydedsl.network.laws import base_draw, leaves
 from hydedsl.network.network import Network, Node, Role
 
-_SHORTEST_CASELESS = 3
+SHORTEST_CASELESS = 3
+_LONGEST_STEM = 40
 
 
 def axis_names(node: Node) -> list[str]:
@@ -91,7 +92,7 @@ def match_names(headings: Sequence[str], names: Iterable[str], source: str, noun
         (exact[heading] if heading in spelled else loose[heading.casefold()]).append(position)
     matches: dict[int, str] = {}
     for spelling, name in spelled.items():
-        positions = exact[spelling] or (loose[spelling.casefold()] if len(spelling) >= _SHORTEST_CASELESS else [])
+        positions = exact[spelling] or (loose[spelling.casefold()] if len(spelling) >= SHORTEST_CASELESS else [])
         if len(positions) > 1:
             found = listing(f"`{headings[position]}`" for position in positions)
             raise DataError(f"{len(positions)} {noun}s are named for `{name}`: {found}", source, "keep one of them")
@@ -103,10 +104,36 @@ def match_names(headings: Sequence[str], names: Iterable[str], source: str, noun
     return {matches[position]: position for position in sorted(matches)}
 
 
+class Headings:
+    """Finds a name's near misses among many headings: the two are alike once each has dropped a letter or none."""
+
+    def __init__(self, headings: Sequence[str]) -> None:
+        self._headings, self._by_stem = headings, defaultdict[str, list[int]](list)
+        for position, heading in enumerate(headings):
+            for stem in _stems(_letters(_without_unit(heading))):
+                self._by_stem[stem].append(position)
+
+    def near(self, name: str) -> list[int]:
+        found = {position for stem in _stems(_letters(name)) for position in self._by_stem.get(stem, ())}
+        return [position for position in sorted(found) if is_near_miss(self._headings[position], name)]
+
+
+def _stems(word: str) -> set[str]:
+    word = word[:_LONGEST_STEM]
+    return {(word[:at] + word[at + 1 :])[: _LONGEST_STEM - 1] for at in range(len(word) + 1)}
+
+
+def _without_unit(heading: str) -> str:
+    return heading.partition("(")[0].partition("[")[0]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
 def is_near_miss(heading: str, name: str) -> bool:
     """Whether a heading is a name but for case, punctuation, a unit in brackets, or one slip of the fingers."""
-    bare = heading.partition("(")[0].partition("[")[0]
-    one, other = ("".join(filter(str.isalnum, text.casefold())) for text in (bare, name))
+    one, other = _letters(_without_unit(heading)), _letters(name)
     longest = max(len(one), len(other))
     if one == other:
         return bool(one)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hydedsl.data.table import MISSING_WORDS, USUAL_WIDTH, Column, first_true
+from hydedsl.data.table import MISSING_WORDS, USUAL_WIDTH, Column, Context, first_true
 from hydedsl.errors import DataError
 
 TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0}
@@ -15,6 +15,7 @@ _SPACES = " '’\xa0\u2009\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
 _UNGROUPED = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-]?[0-9]+)?")
 _WITH_EITHER_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_DOUBTFUL_OR_WHOLE = f"(?:{_WITH_EITHER_MARK.pattern}|[0-9]+)"
 _NO_TRUTH = "is none of 0, 1, true, false, yes and no"
 _SAMPLE = 50
 
@@ -130,6 +131,17 @@ def _only_with(text: pd.Series, mark: str) -> pd.Series:
     return text.str.fullmatch(_notation(mark)) & ~text.str.fullmatch(_notation(_OTHER_MARK[mark]))
 
 
+def _marks_in(context: Context) -> frozenset[str]:
+    def shows(mark: str, text: pd.Series) -> bool:
+        text = text.astype("str")
+        others = text[~text.str.fullmatch(_DOUBTFUL_OR_WHOLE)]
+        return bool(len(others)) and _only_with(_tidied(others), mark).any()
+
+    if context.marks is None:
+        context.marks = frozenset(mark for mark in ".," if any(shows(mark, text) for text in context.texts))
+    return context.marks
+
+
 def _decimal_mark(column: Column, text: pd.Series) -> str:
     """The column's own cells decide or, where they cannot, the rest of its file."""
     proofs = {mark: proof for mark in ".," if (proof := _only_with(text, mark)).any()}
@@ -142,9 +154,7 @@ def _decimal_mark(column: Column, text: pd.Series) -> str:
     doubtful = text.str.fullmatch(_WITH_EITHER_MARK.pattern)
     if not doubtful.any():
         return next(iter(proofs), ".")
-    marks = set(proofs) or {
-        mark for mark in ".," if any(_only_with(_tidied(other), mark).any() for other in column.context)
-    }
+    marks = set(proofs or _marks_in(column.context))
     if not marks and column.separator != ";":  # Files have semicolons because their commas are taken.
         marks = {"."}
     if len(marks) == 1:

@@ -1,7 +1,8 @@
 """Tables to entries: which columns label the rows, which hold a node, and which together fill a wide one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,7 @@ class Sheet:
             refuse_footers(needs, table)
         matches = match_names([column.name for column in table.columns], needs.names, table.rows.source)
         self._named = {name: table.columns[position] for name, position in matches.items()}
-        self._spare = [column for column in table.columns if column not in self._named.values()]
+        self._spare = _without(table.columns, self._named.values())
         self._labelling = {name: column for name, column in self._named.items() if name in needs.axes}
         nodes = [needs.network.nodes[name] for name in self._named if name in needs.network.nodes]
         self._fills = [_Fill(node, [self._named[node.name]]) for node in nodes if self._holds(node, nodes)]
@@ -56,9 +57,11 @@ class Sheet:
 
     def _holds(self, node: Node, nodes: list[Node]) -> bool:
         """A column `county` is the input `county[home]` in a table of homes, but not in a table of counties."""
+        if node.name not in self._labelling:
+            return True
         others = {axis for other in nodes if other is not node for axis in other.axes}
         is_about_own_axes = not set(node.axes).isdisjoint(others | set(self._labelling))
-        return node.name not in self._labelling or is_about_own_axes or node.name not in others
+        return is_about_own_axes or node.name not in others
 
     def claim_wide(self, supplied: set[str]) -> None:
         """Gives each full set of columns that are named after labels to the one node that fits it."""
@@ -96,13 +99,13 @@ class Sheet:
 
     def _take(self, fill: _Fill) -> None:
         self._fills.append(fill)
-        self._spare = [column for column in self._spare if column not in fill.columns]
+        self._spare = _without(self._spare, fill.columns)
 
     def devote_to(self, node: Node) -> None:
         """Reads the table as `{"y": table}` does: for this node alone, whatever its columns are called."""
         own = [fill for fill in self._fills if fill.node is node]
         self._labelling = {axis: column for axis, column in self._labelling.items() if axis in axis_names(node)}
-        self._spare = [column for column in self._table.columns if column not in self._labelling.values()]
+        self._spare = _without(self._table.columns, self._labelling.values())
         self._fills = []
         self._take(fill := own[0] if own else self._unnamed_fill(node))
         lacking = [axis for axis in fill.row_axes if axis not in self._labelling]
@@ -188,6 +191,10 @@ class Sheet:
             refuse_uneven_time(table, unused, axis, groups)
         codes = pd.Series(groups).groupby(groups, sort=False).cumcount() if within else np.arange(len(table))
         return counting_key(self._needs, dimension, fills[0].columns[0], By.COUNT, np.asarray(codes))
+
+
+def _without(columns: Iterable[Column], taken: Iterable[Column]) -> list[Column]:
+    return list(filterfalse(set(taken).__contains__, columns))
 
 
 def _groups(keys: list[Key], length: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hydedsl import limits
-from hydedsl.errors import DataError, counted
+from hydedsl.errors import DataError, counted, shown
 from hydedsl.memory import require_memory
 from hydedsl.network.labels import as_label, label_text
 
@@ -62,9 +62,17 @@ class Items:
         return f"{self.noun} {name} of {self.source}"
 
 
+@dataclass(eq=False)
+class Context:
+    """All the text of a file. `marks` are the decimal marks that it shows, once a column has needed to know."""
+
+    texts: Sequence[pd.Series] = ()
+    marks: frozenset[str] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`context` is all the text of the same file, and `separator` what parted it: both show how it writes numbers.
+    """Its file's `context`, and the `separator` that parted it, both show how it writes numbers.
 
     A pandas Categorical has `categories`, in their order, whether or not they occur.
     """
@@ -72,7 +80,7 @@ class Column:
     name: str
     cells: Cells
     origin: Rows | Items
-    context: Sequence[pd.Series] = field(default=(), repr=False)
+    context: Context = field(default_factory=Context, repr=False)
     separator: str = ""
     categories: tuple | None = None
 
@@ -89,7 +97,7 @@ class Column:
         """A cell as a message quotes it."""
         cell = pd.Series(self.cells).iloc[position : position + 1].tolist()[0]
         text = "" if pd.isna(cell) else cell.strip() if isinstance(cell, str) else label_text(as_label(cell))
-        return f"`{printable(text)}`" if text else "a blank"
+        return shown(text) if text else "a blank"
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,17 +132,14 @@ def first_true(mask: Any) -> int:
     return int(np.argmax(mask))
 
 
-def printable(text: str, most: int = 60) -> str:
-    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text[:most])
-    return shown + "..." * (len(text) > most)
-
-
 def plain_text(text: str) -> str:
     """Text without the differences that nobody can see: outer spaces, kinds of space, ways to store an accent."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\ufeff", "").strip()
 
 
 def name_of(heading: object) -> str:
+    if type(heading) is str and heading.isascii():
+        return heading.strip()
     if isinstance(heading, pd.Period):
         heading = heading.to_timestamp()
     if isinstance(heading, np.generic):

@@ -10,10 +10,10 @@ from math import prod
 import numpy as np
 
 from hydedsl import limits
-from hydedsl.errors import ModelError, did_you_mean, listing
+from hydedsl.errors import ModelError, did_you_mean, listing, shown
 from hydedsl.formats.memory import without_remembered
 from hydedsl.formats.numbers import parse_numbers
-from hydedsl.formats.problems import Place, RowPlace, shown
+from hydedsl.formats.problems import Place, RowPlace
 from hydedsl.memory import require_memory
 from hydedsl.network.decisions import unordered_pairs
 from hydedsl.network.distributions import PROBABILITY_SLACK

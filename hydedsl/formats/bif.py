@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span
+from hydedsl.errors import ModelError, Span, shown
 from hydedsl.formats.assembly import Assembly, Family, require_few_states
 from hydedsl.formats.numbers import parse_numbers, parse_rows, row_texts
-from hydedsl.formats.problems import RowPlace, shown, unsupported
+from hydedsl.formats.problems import RowPlace, unsupported
 from hydedsl.formats.scanner import Scanner, pattern
 from hydedsl.formats.writing import held_states
 from hydedsl.network.network import Role

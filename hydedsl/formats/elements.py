@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from hydedsl import limits
-from hydedsl.errors import ModelError
-from hydedsl.formats.problems import shown
+from hydedsl.errors import ModelError, shown
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span
+from hydedsl.errors import ModelError, Span, shown
 from hydedsl.formats.assembly import Assembly, Family
 from hydedsl.formats.memory import REMEMBERED, remembered
 from hydedsl.formats.numbers import parse_rows, row_texts
-from hydedsl.formats.problems import shown, unsupported
+from hydedsl.formats.problems import unsupported
 from hydedsl.formats.scanner import Scanner, pattern
 from hydedsl.formats.writing import held_states, positions, stand_ins
 from hydedsl.network.network import Role

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span
-from hydedsl.formats.problems import Place, RowPlace, shown
+from hydedsl.errors import ModelError, Span, shown
+from hydedsl.formats.problems import Place, RowPlace
 
 _NOT_A_NUMBER = re.compile(r"(?<!\S)(?![+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!\S))\S+")
 

@@ -2,9 +2,8 @@
 
 import re
 
-from hydedsl.errors import ModelError, Source, Span
+from hydedsl.errors import ModelError, Source, Span, shown
 from hydedsl.formats.files import text_of
-from hydedsl.formats.problems import shown
 
 _NEXT_WORD = re.compile(r"\s*+(\w+|\S?)")
 

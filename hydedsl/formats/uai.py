@@ -2,9 +2,9 @@
 
 import re
 
-from hydedsl.errors import ModelError, Span
+from hydedsl.errors import ModelError, Span, shown
 from hydedsl.formats.assembly import Assembly, require_few_states
-from hydedsl.formats.problems import shown, unsupported
+from hydedsl.formats.problems import unsupported
 from hydedsl.formats.scanner import Scanner, pattern
 from hydedsl.network.tables import Table
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hydedsl.errors import ModelError
+from hydedsl.errors import ModelError, shown
 from hydedsl.formats.assembly import repeated
-from hydedsl.formats.problems import shown
 from hydedsl.network.labels import label_text
 from hydedsl.network.network import Role
 from hydedsl.network.tables import Table

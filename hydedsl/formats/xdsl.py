@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from hydedsl.errors import ModelError
+from hydedsl.errors import ModelError, shown
 from hydedsl.formats.assembly import Assembly, Family, distributions
 from hydedsl.formats.elements import DECLARATION, Element, escaped, parse_xml
 from hydedsl.formats.numbers import parse_numbers, row_texts
-from hydedsl.formats.problems import shown, unsupported
+from hydedsl.formats.problems import unsupported
 from hydedsl.formats.writing import held_states, positions, stand_ins, xdsl_holds
 from hydedsl.network.network import Role
 from hydedsl.network.tables import Table

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from hydedsl.errors import ModelError
+from hydedsl.errors import ModelError, shown
 from hydedsl.formats import xdsl
 from hydedsl.formats.assembly import Assembly
 from hydedsl.formats.elements import DECLARATION, Element, escaped, parse_xml
 from hydedsl.formats.memory import REMEMBERED, remembered
 from hydedsl.formats.numbers import row_texts
-from hydedsl.formats.problems import shown, unsupported
+from hydedsl.formats.problems import unsupported
 from hydedsl.formats.writing import held_states, xmlbif_holds
 from hydedsl.network.network import Role
 from hydedsl.network.tables import Table

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hydedsl.errors import ModelError, did_you_mean
+from hydedsl.errors import ModelError, counted, did_you_mean
 from hydedsl.language import syntax as s
 from hydedsl.language.dimensions import Shape
-from hydedsl.language.problems import Problems, count, each, excerpt
+from hydedsl.language.problems import Problems, each, excerpt
 from hydedsl.language.scope import Scope, Value
 from hydedsl.language.values import (
     apply,
@@ -68,7 +68,7 @@ def lower_call(call: s.Call, scope: Scope) -> Value:
     arity = (CALLABLE[name].arity if name in CALLABLE else None) or 1
     if len(arguments) != arity:
         hint = f"for several values, write `{name}([a, b])`" if name in REDUCTIONS and arguments else None
-        raise ModelError(f"`{name}` takes {count(arity, 'argument')}, not {len(arguments)}", call.span, hint)
+        raise ModelError(f"`{name}` takes {counted(arity, 'argument')}, not {len(arguments)}", call.span, hint)
     if name == "observed":
         return _observed(call, arguments[0], scope)
     if name in REDUCTIONS:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hydedsl.errors import ModelError
+from hydedsl.errors import ModelError, counted
 from hydedsl.language import syntax as s
 from hydedsl.language.dimensions import Dimensions, literal_label
 from hydedsl.language.indexes import counts_from_an_end
-from hydedsl.language.problems import Problems, already_reported, count, each, line_of
+from hydedsl.language.problems import Problems, already_reported, each, line_of
 from hydedsl.network.labels import Labels
 from hydedsl.network.network import Role
 
@@ -67,7 +67,7 @@ def _axes(statements: Sequence[s.NodeStatement], dimensions: Dimensions) -> tupl
     first = statements[0]
     for statement in statements:
         if len(statement.subscripts) != len(first.subscripts):
-            here = count(len(statement.subscripts), "index", "indexes")
+            here = counted(len(statement.subscripts), "index", "indexes")
             message = f"`{first.name.name}` has {here} here, but {len(first.subscripts)} on {line_of(first.span)}"
             raise ModelError(message, statement.span)
     return tuple(each(lambda position: _axis(statements, position, dimensions), range(len(first.subscripts))))

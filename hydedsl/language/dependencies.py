@@ -7,9 +7,10 @@ from functools import cache
 
 import networkx as nx
 
+from hydedsl.errors import counted
 from hydedsl.language.coverage import Coverage, Interval, Ruler
 from hydedsl.language.outcomes import outcomes
-from hydedsl.language.problems import Problems, count, excerpt
+from hydedsl.language.problems import Problems, excerpt
 from hydedsl.language.scope import Symbols
 from hydedsl.network import expressions as e
 from hydedsl.network.laws import Choice, Point
@@ -158,7 +159,7 @@ class Dependencies:
             indexes = [f":{each}" if at in line.vector_axes else each for at, each in enumerate(node.axes)]
             indexes[axis] = "first" if reach == 1 else f"first .. first + {reach - 1}"
             start = f"{name}[{', '.join(indexes)}] {'=' if isinstance(line.law, Point) else '~'} ..."
-            hint = f"start it with a line of its own for {count(reach, 'step')}: `{start}`"
+            hint = f"start it with a line of its own for {counted(reach, 'step')}: `{start}`"
         problems.add(f"{excerpt(read.ref.span)} reaches before the first step", read.ref.span, hint)
 
     def _keys(self, name: str) -> list[_LineKey]:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span
+from hydedsl.errors import ModelError, Span, counted
 from hydedsl.language import syntax as s
 from hydedsl.language.dimensions import Axis, Dimensions, listed, literal_label, missing_label
 from hydedsl.language.outcomes import outcomes
-from hydedsl.language.problems import already_reported, count, each, excerpt
+from hydedsl.language.problems import already_reported, each, excerpt
 from hydedsl.language.scope import Scope, Value
 from hydedsl.language.values import apply, as_code, as_number, constant, folded, numbers, pair_axes, shape_words, single
 from hydedsl.limits import LABELS
@@ -79,7 +79,9 @@ def _codes(
     subject: str, axes: Sequence[Axis], subscripts: Sequence[s.Subscript], scope: Scope, span: Span | None
 ) -> Sequence[e.Expr | None]:
     if len(subscripts) != len(axes):
-        message = f"{subject} is {shape_words(tuple(axes))}, but has {count(len(subscripts), 'index', 'indexes')} here"
+        message = (
+            f"{subject} is {shape_words(tuple(axes))}, but has {counted(len(subscripts), 'index', 'indexes')} here"
+        )
         raise ModelError(message, span, "give an index or `:` for each axis" if axes else "leave out the brackets")
     return each(lambda pair: _code(*pair, subject, scope), zip(subscripts, axes, strict=True))
 

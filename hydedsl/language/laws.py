@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span, did_you_mean, listing
+from hydedsl.errors import ModelError, Span, counted, did_you_mean, listing
 from hydedsl.language import syntax as s
 from hydedsl.language.calls import FUNCTION_NAMES, LAWS
 from hydedsl.language.dimensions import Axis, Shape, listed
 from hydedsl.language.learned import learned
 from hydedsl.language.parameters import ROUNDING, check_relation, checked_argument, match_form, named_arguments
-from hydedsl.language.problems import Problems, count, each, excerpt
+from hydedsl.language.problems import Problems, each, excerpt
 from hydedsl.language.scope import Scope, Value
 from hydedsl.language.selection import Selection, select
 from hydedsl.language.values import as_code, as_condition, as_number, fit, number, shape_words, single
@@ -188,7 +188,9 @@ class RightSide:
             return
         wanted = dimensions.size(labels)
         if size and wanted and size + extra != wanted:
-            message = f"{subject} has {count(size, 'entry', 'entries')}, but its {wanted} labels need {wanted - extra}"
+            message = (
+                f"{subject} has {counted(size, 'entry', 'entries')}, but its {wanted} labels need {wanted - extra}"
+            )
             raise ModelError(message, span, f"its labels are {listed(dimensions.labels(labels) or ())}")
         if isinstance(axis, str) and not extra and not dimensions.same(axis, labels):
             own = dimensions.labels(axis)

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span, did_you_mean, listing
+from hydedsl.errors import ModelError, Span, counted, did_you_mean, listing
 from hydedsl.language import syntax as s
-from hydedsl.language.problems import count
 from hydedsl.language.scope import Scope, Value
 from hydedsl.language.values import LARGEST_FOLDED, entries
 from hydedsl.network import expressions as e
@@ -45,7 +44,7 @@ def named_arguments(
         elif position and isinstance(call.arguments[position - 1], s.Keyword):
             raise ModelError("after a named argument, the others need names too", argument.span, usage)
         elif position >= len(by_position):
-            takes = count(len(by_position), "argument") if by_position else "no arguments"
+            takes = counted(len(by_position), "argument") if by_position else "no arguments"
             raise ModelError(f"`{call.function}` takes {takes} by position", argument.span, usage)
         else:
             name, value = by_position[position], argument

@@ -61,10 +61,6 @@ def _source_order(diagnostic: Diagnostic) -> tuple[str, int]:
     return (place.source.name, place.start) if isinstance(place, Span) else ("", 0)
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def excerpt(span: Span | None) -> str:
     """What was written at a place, for the middle of a sentence."""
     if span is None:

@@ -8,13 +8,13 @@ from math import prod
 
 import numpy as np
 
-from hydedsl.errors import ModelError, Span
+from hydedsl.errors import ModelError, Span, counted
 from hydedsl.language import syntax as s
 from hydedsl.language.dimensions import literal_label, missing_label
 from hydedsl.language.operators import not_labelled
 from hydedsl.language.outcomes import outcomes
 from hydedsl.language.patterns import Pattern, examine, row_table
-from hydedsl.language.problems import Problems, count, each, excerpt
+from hydedsl.language.problems import Problems, each, excerpt
 from hydedsl.language.scope import Scope, Value
 from hydedsl.language.values import LARGEST_FOLDED, single, test
 from hydedsl.network.expressions import Anchor, Apply, Cases, Constant, Expr, Locate, Pick, Ref
@@ -116,7 +116,7 @@ class _Match(Selection):
 
     def _pattern(self, row: s.Row, scope: Scope) -> Pattern:
         if len(row.patterns) != len(self._subjects):
-            message = f"this row has {count(len(row.patterns), 'label')}, but the match has {len(self._subjects)}"
+            message = f"this row has {counted(len(row.patterns), 'label')}, but the match has {len(self._subjects)}"
             raise ModelError(message, row.span, "give a label or `_` for each thing that is matched")
         codes = []
         for pattern, subject in zip(row.patterns, self._subjects, strict=True):

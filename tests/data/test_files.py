@@ -10,6 +10,7 @@ import pytest
 from data.support import GRID, MEAN, SCHOOLS, STOCK, WALK, assert_refused, assert_values, bound, labels, nan
 
 from hydedsl import limits
+from hydedsl.data import numbers
 
 CLEAN = "year,catch,cpue\n2001,1.5,60.25\n2002,-2.5,\n2003,1234.5,7\n"
 ROWS = pd.DataFrame({"year": [2001, 2002, 2003], "catch": [1.5, -2.5, 1234.5], "cpue": [60.25, nan, 7]})
@@ -237,3 +238,12 @@ def test_a_path_that_is_no_data(saved, monkeypatch):
     assert_refused(STOCK, path.parent, "not a file")
     monkeypatch.setattr(limits, "DATA_BYTES", 10)
     assert_refused(STOCK, path, "larger")
+
+
+def test_a_file_is_searched_for_its_decimal_mark_only_once(tmp_path, monkeypatch):
+    names = [f"g{at}" for at in range(12)]
+    (path := tmp_path / "wide.csv").write_text("\n".join([",".join(names), *[",".join(["1.250"] * 12)] * 2]))
+    searches, search = [], numbers._only_with
+    monkeypatch.setattr(numbers, "_only_with", lambda *given: searches.append(1) or search(*given))
+    found = bound("dim i\n" + "".join(f"{name}[i] ~ Normal(0, 1)\n" for name in names), path)
+    assert (found.values["g11"].tolist(), len(searches) <= 4 * len(names)) == ([1.25, 1.25], True)

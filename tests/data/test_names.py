@@ -3,8 +3,10 @@
 import pandas as pd
 import pytest
 from data.support import MEAN, STOCK, assert_refused, assert_values, bound, labels
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from hydedsl.data.needs import is_near_miss
+from hydedsl.data.needs import Headings, is_near_miss
 
 
 def table(**columns):
@@ -82,3 +84,12 @@ def test_values_that_are_set():
     assert bound(source, table(cpeu=[1]), **options).frame is frame
     assert_refused(source, {"cpue": {2004: 1}}, "`2004` is not a label", **options)
     assert_refused(source, {"catch": 1}, "single value", frame=frame)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.sampled_from(["", "a" * 37, "b" * 45]), st.text("abA_1", max_size=5), st.lists(st.text("abA_1(", max_size=5)))
+def test_the_index_of_headings_finds_every_near_miss(common, name, headings):
+    for join in (lambda word: common + word, lambda word: word + common):
+        joined = list(map(join, headings))
+        expected = [at for at, heading in enumerate(joined) if is_near_miss(heading, join(name))]
+        assert Headings(joined).near(join(name)) == expected

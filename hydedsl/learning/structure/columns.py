@@ -16,7 +16,7 @@ from hydedsl.data.kinds import MOST_WHOLE_LABELS, labels_or_numbers
 from hydedsl.data.labels import Coded, labels_in
 from hydedsl.data.needs import Needs
 from hydedsl.data.suspects import refuse_footers, refuse_summed_row
-from hydedsl.data.table import Column, Rows, Table, cells_of, printable, table_of
+from hydedsl.data.table import Column, Rows, Table, cells_of, table_of
 from hydedsl.errors import DataError
 from hydedsl.learning.structure.cases import Cases, cases_of
 from hydedsl.network.labels import Label, as_label
@@ -195,7 +195,7 @@ def _doubt(column: Column, values: Coded | np.ndarray) -> str | None:
 
 def _require_spellings(column: Column, values: Coded | np.ndarray) -> None:
     if _NOT_IN_A_NAME.search(column.name):
-        message = f"a name is not empty and has no backtick or line break, unlike {printable(column.name)!r}"
+        message = f"a name is not empty and has no backtick or line break, unlike {column.name[:60]!r}"
         raise DataError(message, column.origin.source, f"rename it, {_LEAVE_OUT}")
     for label in values.labels.tolist() if isinstance(values, Coded) else ():
         if isinstance(label, str) and {"\n", "\r"} & set(label):
