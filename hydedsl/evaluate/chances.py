@@ -50,7 +50,9 @@ def log_chances(
     return combined(branches, terms)
 
 
-def write_log_chances(site: Site, branches: list[Branch], value: np.ndarray, slack: float, out: np.ndarray) -> bool:
+def write_log_chances(
+    site: Site, branches: list[Branch], value: np.ndarray, out: np.ndarray, density: RowDensity = interpreted
+) -> bool:
     """The same of observed values, into an array; and whether none is NaN or +inf. A Normal takes no other array."""
     law = branches[0].outcome
     if len(branches) == 1 and branches[0].taken is None and isinstance(law, Distribution) and _is_plain(law, "Normal"):
@@ -60,7 +62,7 @@ def write_log_chances(site: Site, branches: list[Branch], value: np.ndarray, sla
             if not any(failing.any() for failing, _, _ in law.faults()) and np.isfinite([sigma, 1 / sigma]).all():
                 return True
     else:
-        out[...] = log_chances(site, branches, value, slack)
+        out[...] = log_chances(site, branches, value, density=density)
     return bool(out.max(initial=0) < np.inf)
 
 

@@ -1,6 +1,7 @@
 """The laws of a linear-Gaussian chain as scalar equations: an offset, weights on the cells that are read, an sd."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -107,10 +108,26 @@ class Numbers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """The cells of a piece whose law is Flat; or Gaussian or a point, with a mean that is affine in the members."""
+    """The cells of a piece whose law is Flat; or Gaussian or a point, with a mean that is affine in the members.
+
+    The `piece` has the law of its `source` in plain terms, and all the cells that follow that.
+    """
 
     layout: Layout
     piece: Piece
+    source: Piece
+
+    def knowing(self, layout: Layout) -> "Equation | None":
+        """For other numbers in the same cells, unless they give it more terms."""
+        other = copy(self)
+        vars(other)["layout"] = layout
+        vars(other)["known_numbers"] = other.numbers(layout.known)
+        for old, new in zip(self.known_numbers[2:], other.known_numbers[2:], strict=True):
+            if old is not None and new is not None and not old.all():
+                had, has = layout.by_entry(self.piece.node, old != 0), layout.by_entry(self.piece.node, new != 0)
+                if (has & ~had).any():
+                    return None
+        return other
 
     @cached_property
     def _cells(self) -> Cells:

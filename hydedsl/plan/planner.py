@@ -34,6 +34,7 @@ class Plan:
     observations: Observations
     known: Evaluator
     settled: frozenset[str]
+    constant: list[Piece]
     observed: list[Piece]
     needed: list[Piece]
     afterwards: list[Piece]
@@ -108,7 +109,16 @@ def make_plan(
     needs.check_the_rest(requested)
     settled = frozenset(found.nodes)
     plan = Plan(
-        network, observations, found.known, settled, found.observed, needed, afterwards, bearing, needs.lacks_inputs
+        network,
+        observations,
+        found.known,
+        settled,
+        found.constant,
+        found.observed,
+        needed,
+        afterwards,
+        bearing,
+        needs.lacks_inputs,
     )
     continuous = plan.computed_from([piece.node.name for piece in plan.latent if not is_discrete(piece)])
     validate(found.known, observations, found.observed, needed, afterwards, continuous)

@@ -36,3 +36,11 @@ def lags_in(known: Evaluator, term: Term) -> Iterator[tuple[Ref, int]]:
         for lag in (index for index in ref.indices if isinstance(index, Lag)):
             over = sorted({part.dimension for part in walk(lag.steps) if isinstance(part, Position)})
             yield ref, int(np.nanmax(known(lag.steps, known.scope_over(over, Scope({}, 0)))))
+
+
+def counts_steps(term: Term, time: str) -> bool:
+    """Whether it uses the step other than to index a node."""
+    if isinstance(term, Position | Lag):
+        return term.dimension == time
+    inner = (part for part in children(term) if not (isinstance(term, Ref) and isinstance(part, Position | Lag)))
+    return any(counts_steps(part, time) for part in inner)

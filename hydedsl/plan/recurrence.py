@@ -1,6 +1,8 @@
 """A linear-Gaussian chain as the tables of the Kalman kernels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from hydedsl.evaluate.cells import compact
 from hydedsl.evaluate.expressions import Evaluator
+from hydedsl.evaluate.pieces import Piece
 from hydedsl.kernels.kalman_steps import HEADER, SD, VALUE, room_for
 from hydedsl.network.arrays import Array, is_symbolic, shape_of
 from hydedsl.network.functions import FUNCTIONS
@@ -16,6 +19,7 @@ from hydedsl.network.network import Node
 from hydedsl.plan.equations import Equation, Layout, Unfit
 
 _MOST_SLOTS, _MOST_CODES, _MOST_ROOM = 5000, 20_000_000, 200_000_000
+_CONSTANTS = np.arange(2.0)
 _GIVEN, _KEPT, _EQUATIONS = range(3)
 """What a cell follows: its known value; its value a step before, if it has no time; or an equation, from here on."""
 
@@ -79,6 +83,14 @@ class Recurrence:
         self.first_result = 2 + prod(layout.series) * count * (count + 1)
         self._codes = {node.name: self._codes_of(node) for node in layout.nodes}
         self._runs = self._find_runs(trim=not depths)
+
+    def knowing(self, known: Evaluator, alters: Callable[[Piece], bool]) -> "Recurrence | None":
+        """For other numbers in the same cells, unless they give it more terms. `alters` says which laws read them."""
+        other = copy(self)
+        other.layout = replace(self.layout, known=known)
+        found = [each.knowing(other.layout) if alters(each.source) else each for each in self.equations]
+        other.equations = list(filter(None, found))
+        return other if all(found) else None
 
     def _codes_of(self, node: Node) -> np.ndarray:
         """By series, step and entry: twice what the cell follows, plus 1 if it is observed."""
@@ -154,8 +166,13 @@ class Recurrence:
                 total -= np.log(values[self._codes[node.name][:, first_step:] % 2 > 0]).sum()
         return float(total)
 
-    def tables(self, evaluator: Evaluator | None = None, start: np.ndarray | None = None) -> Tables:
-        """With an `evaluator`, of its parameters. From a `start`, which is a belief, for the last step alone."""
+    def tables(
+        self, evaluator: Evaluator | None = None, start: np.ndarray | None = None, like: Tables | None = None
+    ) -> Tables:
+        """With an `evaluator`, of its parameters. From a `start`, which is a belief, for the last step alone.
+
+        Tables `like` them, for other numbers, lend their settings.
+        """
         layout, count, runs = self.layout, len(self.carried), self._runs
         if start is None:
             # What lies before the first step is not known, but NaN would spoil the slope of a weight that is 0.
@@ -163,10 +180,15 @@ class Recurrence:
             before[..., 0] = 0 if evaluator else np.nan
         else:
             before = start.reshape((*layout.series, count, count + 1))
-            runs = np.column_stack(np.broadcast_arrays(np.arange(len(start)), layout.steps - 1, layout.steps))
         found = [e.numbers(evaluator) if evaluator else e.known_numbers for e in self.equations]
         values = {node.name: self._values(node.name, finite=bool(evaluator)) for node in layout.nodes}
-        book = _Book(layout, [*(a for numbers in found for a in numbers if a is not None), *values.values()], before)
+        arrays = (*(a for numbers in found for a in numbers if a is not None), *values.values(), _CONSTANTS, before)
+        inputs = sorted({id(a): a for a in arrays}.values(), key=lambda a: not is_symbolic(a))
+        if like and [a.shape for a in inputs] == [a.shape for a in like.inputs]:
+            return like._replace(inputs=inputs)
+        if start is not None:
+            runs = np.column_stack(np.broadcast_arrays(np.arange(len(start)), layout.steps - 1, layout.steps))
+        book = _Book(layout, inputs, before)
         codes, slots = np.zeros((len(runs), layout.count)), np.zeros((layout.count, 3))
         varies = np.zeros(len(runs), bool)
         for node in layout.nodes:
@@ -209,21 +231,18 @@ class Recurrence:
         ]
         parts += [book.numbers, np.column_stack([runs, varies, codes[:, self._order]])]
         settings = np.concatenate(parts, axis=None, dtype=np.float64)
-        return Tables(settings, book.inputs, sum(map(is_symbolic, book.inputs)), room_for(settings))
+        return Tables(settings, inputs, sum(map(is_symbolic, inputs)), room_for(settings))
 
 
 class _Book:
-    """Lays arrays end to end, the symbolic ones first, and lists the numbers in them that rules use."""
+    """Lays arrays end to end, and lists the numbers in them that rules use."""
 
-    def __init__(self, layout: Layout, arrays: Sequence[Array], before: np.ndarray) -> None:
-        self._layout, constants = layout, np.arange(2.0)
-        self.inputs = sorted(
-            {id(a): a for a in (*arrays, constants, before)}.values(), key=lambda a: not is_symbolic(a)
-        )
-        starts = np.cumsum([0, *(prod(shape_of(array)) for array in self.inputs)]).tolist()
-        self._starts = dict(zip(map(id, self.inputs), starts, strict=False))
+    def __init__(self, layout: Layout, inputs: Sequence[Array], before: np.ndarray) -> None:
+        self._layout = layout
+        starts = np.cumsum([0, *(prod(shape_of(array)) for array in inputs)]).tolist()
+        self._starts = dict(zip(map(id, inputs), starts, strict=False))
         still = [0] * len(layout.panel)
-        self.zero, self.one = ([0, self._starts[id(constants)] + place, 0, *still] for place in range(2))
+        self.zero, self.one = ([0, self._starts[id(_CONSTANTS)] + place, 0, *still] for place in range(2))
         self.numbers = [[0, self._starts[id(before)], 0, *_strides(before.shape)[:-2]]]
         self.rules: list[list[int]] = []
 

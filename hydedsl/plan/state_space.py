@@ -207,7 +207,7 @@ class Reading:
         for first, *rest in merged.values():
             law = self._plain(first.law, self._line_of(first), first.node, members)
             mask = np.broadcast_to(cells_in([first, *rest]), first.mask.shape)
-            equations.append(Equation(layout, replace(first, law=law, mask=mask)))
+            equations.append(Equation(layout, replace(first, law=law, mask=mask), first))
         return Recurrence(layout, equations, self._depths(layout) if goes_on else {}, most)
 
     def _panel(self, nodes: Sequence[Node], members: Collection[str]) -> tuple[str, ...]:

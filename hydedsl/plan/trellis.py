@@ -1,6 +1,7 @@
 """Lays discrete nodes out as one Markov chain, whose state is all that a step has and that later steps read."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from math import log2, prod
@@ -138,6 +139,12 @@ class Trellis:
         if held > log2(MOST_STATES) or held + dropped > log2(_MOST_EDGES):
             name = max(bits, key=bits.__getitem__)
             raise NoTrellis(f"a step of `{name}` and what it is coupled to has too many states", name)
+
+    def knowing(self, known: Evaluator) -> "Trellis":
+        """For other numbers in the same cells, which take the same branches."""
+        other, links = copy(self), copy(self.links)
+        vars(other)["links"], links.known = links, known
+        return other
 
     @property
     def steps(self) -> int:

@@ -12,6 +12,7 @@ from hydedsl.evaluate.laws import Branch, Distribution, resolve
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.arrays import Array, is_symbolic, namespace
 from hydedsl.network.expressions import Anchor, Lag, Position, Reduce, Ref, Term, children
+from hydedsl.network.network import Node
 from hydedsl.plan.trellis import Links, NoTrellis, Trellis
 
 MOST_ENTRIES = 60_000_000
@@ -121,6 +122,11 @@ def require_room(trellis: Trellis, pieces: Sequence[Piece], most: int = MOST_ENT
         raise NoTrellis(f"the tables of `{name}` and its chain would have {float(total):.2g} entries", name)
 
 
+def is_open_ended(node: Node) -> bool:
+    """Whether only its laws tell its values."""
+    return node.labels is None and not node.is_condition
+
+
 def laid_out(
     links: Links, pieces: Sequence[Piece], depth: Mapping[str, int], seeds: Mapping[str, np.ndarray] | None = None
 ) -> Trellis:
@@ -128,7 +134,7 @@ def laid_out(
     known, states, open_ended = links.known, {}, set()
     for name in links.hidden:
         node, values = known.network.nodes[name], compact(known.values[name])
-        if node.labels is not None or node.is_condition:
+        if not is_open_ended(node):
             states[name] = np.arange(float(2 if node.labels is None else len(known.frame.labels_of(node.labels))))
         else:
             states[name] = np.union1d(values[~np.isnan(values)], (seeds or {}).get(name, []))

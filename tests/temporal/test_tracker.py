@@ -164,3 +164,63 @@ def test_series_that_began_apart_come_to_be_followed_together(source, has_poster
         pd.testing.assert_frame_equal(answer[name].iloc[:, :2], expected.iloc[:, :2])
     assert has_posterior or answer.log_evidence == pytest.approx(whole.log_evidence)
     assert len(tracker._cohorts) == 1
+
+
+STREAMS = {
+    "weights that come and go": """
+        x[first] ~ Normal(0, 2)
+        x[t] ~ Normal(u[t] * x[t - 1] + sin(t), 1 + abs(w[t]))
+        y[t] ~ Normal(w[t] * x[t] + u[t], 1)""",
+    "a branch by an input": """
+        total[first] = w[first]
+        total[t] = total[t - 1] + w[t]
+        x[first] ~ Normal(0, 2)
+        x[t] ~ if u[t] > 0 then Normal(x[t - 1], 1) else Normal(0.1 * total[t], 2)
+        y[t] ~ Normal(x[t], 1)""",
+    "moves and readings by inputs": """
+        x[first] ~ Bernoulli(0.5)
+        x[t] ~ Bernoulli(invlogit(w[t] + 2 * x[t - 1] - 1))
+        level[t] = w[t] * x[t] + 0.1 * t
+        y[t] ~ Normal(level[t], 1 + u[t])""",
+    "a count that may rise": """
+        x[first] ~ Bernoulli(0.5)
+        x[t] ~ Binomial(1 + u[t], 0.3 + 0.2 * x[t - 1])
+        y[t] ~ Normal(x[t] + w[t], 1)""",
+    "a change at a given step": """
+        x[first] ~ Bernoulli(0.5)
+        x[t] ~ Bernoulli(0.2 + 0.6 * x[t - 1])
+        y[t] ~ Normal(if t > 20 then x[t] else w[t], 1)""",
+    "a state that is sometimes seen": """
+        x[first] ~ Bernoulli(0.5)
+        x[t] ~ Bernoulli(0.2 + 0.6 * x[t - 1])
+        y[t] ~ Normal(x[t] + w[t], 1)""",
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_steps_that_are_not_planned_again_agree_with_the_filter(name):
+    model, rng = hydedsl.parse(f"time t\ninput u[t]\ninput w[t]\n{STREAMS[name]}"), np.random.default_rng(1)
+    rows = pd.DataFrame({"t": range(5, 35), "u": rng.integers(2, size=30), "w": rng.normal(size=30)})
+    rows["y"] = np.where(rng.random(30) < 0.8, rng.normal(size=30), np.nan)
+    if "seen" in name:
+        rows["x"] = rng.choice([0, 1, np.nan], 30)
+    tracker, whole = model.tracker(method="exact"), model.filter(rows, method="exact")
+    answers = [tracker.update(row) for row in rows.to_dict("records")]
+    for answer, (_, expected) in zip(answers, whole["x"].iterrows(), strict=True):
+        assert answer["x"].reindex(expected.index, fill_value=0).to_numpy() == pytest.approx(expected.to_numpy())
+    assert answers[-1].log_evidence == pytest.approx(whole.log_evidence)
+
+
+@pytest.mark.parametrize("source", [SENSOR, LEVEL])
+def test_a_step_like_an_earlier_one_is_not_planned_but_is_checked(source, monkeypatch):
+    tracker = hydedsl.parse(f"{source}\ninput s[t]\nn[t] ~ Normal(0, s[t])\nk[t] ~ Bernoulli(0.3)").tracker(
+        method="exact"
+    )
+    good = {"y": 1, "s": 2.0, "n": 0.5, "k": 1}
+    for _ in range(5):
+        tracker.update(good)
+    for wrong in ({"s": -1.0}, {"n": np.inf}, {"k": 2}, {"s": np.nan}, {"t": 2}):
+        with pytest.raises(DataError):
+            tracker.update(good | wrong)
+    monkeypatch.setattr("hydedsl.inference.question.make_plan", None)
+    assert tracker.update(good | {"s": 3.0, "n": -1.0}).exact

@@ -1,17 +1,17 @@
-"""Log densities of many particles at each of many steps: each form of a distribution is compiled once."""
+"""Log densities that are needed again at each of many steps: each form of a distribution is compiled once."""
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pytensor.tensor as pt
 
 from hydedsl.evaluate.chances import interpreted
-from hydedsl.evaluate.densities import log_density
 from hydedsl.evaluate.laws import Branch, Censoring, Distribution
-from hydedsl.native.compiled import Compiled
-from hydedsl.native.stability import stabilised
 from hydedsl.network.distributions import FAMILIES
+
+if TYPE_CHECKING:
+    from hydedsl.native.compiled import Compiled
 
 _BOUNDS, _CENSORING = ("lower", "upper"), ("lower", "upper", "left", "right")
 
@@ -28,7 +28,13 @@ def compiled_density(row: Distribution, values: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _compiled(family: str, is_ordered: bool, shapes: tuple[tuple[tuple[str, str], tuple[int, ...]], ...]) -> Compiled:
+def _compiled(family: str, is_ordered: bool, shapes: tuple[tuple[tuple[str, str], tuple[int, ...]], ...]) -> "Compiled":
+    import pytensor.tensor as pt
+
+    from hydedsl.evaluate.densities import log_density
+    from hydedsl.native.compiled import Compiled
+    from hydedsl.native.stability import stabilised
+
     inputs = {key: pt.tensor(shape=(1, *shape)) for key, shape in shapes}
     parameters = {name: variable for (kind, name), variable in inputs.items() if kind == "parameter"}
     lower, upper = (inputs.get(("bound", name)) for name in _BOUNDS)

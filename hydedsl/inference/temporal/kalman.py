@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hydedsl.errors import InferenceError, listing
-from hydedsl.evaluate.cells import ramp
-from hydedsl.evaluate.chances import log_chances
-from hydedsl.evaluate.laws import resolve
+from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.pieces import Piece
-from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.memory import fits, require_room
 from hydedsl.inference.question import Question
+from hydedsl.inference.temporal.evidence import log_likelihood
 from hydedsl.inference.temporal.kalman_marginals import certain_marginal, normal_marginal
+from hydedsl.inference.temporal.routine import Routine, density_for, routine_of
+from hydedsl.inference.temporal.steps import at_last_step
 from hydedsl.kernels.kalman_smoother import FILTER, SMOOTH, look_back
 from hydedsl.kernels.kalman_steps import UNBOUNDED
 from hydedsl.network.laws import leaves
@@ -47,14 +47,47 @@ class _Found(NamedTuple):
     cells: np.ndarray
 
 
+class _LastStep(NamedTuple):
+    """Each chain with its key in a belief and its tables; and the observed pieces that are in none."""
+
+    chains: list[Recurrence]
+    keys: list[tuple]
+    tables: list[Tables]
+    apart: list[Piece]
+
+    def again(self, routine: Routine, known: Evaluator, belief: Belief) -> "_LastStep | None":
+        """For another step of its routine, unless that has other terms."""
+        if {key for key in self.keys if key[1]} != set(belief):
+            return None
+        chains, tables = [], []
+        for chain, key, earlier in zip(self.chains, self.keys, self.tables, strict=True):
+            if not (other := chain.knowing(known, routine.alters)):
+                return None
+            chains.append(other)
+            tables.append(other.tables(start=_start(belief, key), like=earlier))
+        return self._replace(chains=chains, tables=tables)
+
+
+def _start(belief: Belief | None, key: tuple) -> np.ndarray | None:
+    (_, series), cells = key
+    return None if belief is None else belief[key] if cells else np.zeros((prod(series), 0, 1))
+
+
 class KalmanEngine:
     def __init__(self, question: Question) -> None:
         if question.soft or question.kept or not question.network.time:
             raise OutOfReach("the Kalman filter needs a time, and takes neither weights nor a posterior")
         self._question, self._plan, self._time = question, question.plan, question.network.time.name
-        self._reading = Reading(self._plan, question.unknown)
-        self._hidden = {piece.node.name for piece in question.unknown}
-        self._others = self._outside(self._hidden)
+        # A routine's steps are only resumed, which reads the laws for itself if it must.
+        self._others = [] if routine_of(question) else self._outside(self._hidden)
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return Reading(self._plan, self._question.unknown)
+
+    @cached_property
+    def _hidden(self) -> set[str]:
+        return {piece.node.name for piece in self._question.unknown}
 
     def _outside(self, members: Collection[str]) -> list[Piece]:
         """The observed pieces that are in no chain of these nodes, whose own must all be equations."""
@@ -85,23 +118,32 @@ class KalmanEngine:
     def _over_time(self, wish: int) -> Answer:
         found = [_run(chain, chain.tables(), wish) for chain in self._chains]
         evidence = sum(each.log_density + each.recurrence.log_slope() for each in found)
-        return self._answer(found, evidence + self._log_density(self._others), whole=True)
+        return self._answer(found, evidence + log_likelihood(self._plan.known, self._others), whole=True)
 
     def resume(self, belief: Belief | None) -> tuple[Answer, Belief]:
+        routine, known = routine_of(self._question), self._plan.known
+        if not routine or belief is None:
+            step = self._last_step(belief)
+        elif isinstance(routine.kept, _LastStep) and (again := routine.kept.again(routine, known, belief)):
+            step = again
+        else:
+            step = routine.kept = self._last_step(belief)
+        found = [_run(chain, tables, FILTER) for chain, tables in zip(step.chains, step.tables, strict=True)]
+        last = len(self._plan.frame.labels[self._time]) - 1
+        evidence = sum(each.last_log_density + each.recurrence.log_slope(last) for each in found)
+        evidence += log_likelihood(known, step.apart, density_for(self._question))
+        after = {key: each.belief.copy() for key, each in zip(step.keys, found, strict=True) if key[1]}
+        return self._answer(found, evidence, whole=False), after
+
+    def _last_step(self, belief: Belief | None) -> _LastStep:
         members = self._may_be_hidden() | {name for _, cells in belief or () for name, _, _ in cells}
         others, chains = self._outside(members), self._chains_of(members, goes_on=True)
         keys = [_key(chain) for chain in chains]
         if belief is not None and {key for key in keys if key[1]} != set(belief):
             raise OutOfReach("other nodes are hidden now than in the steps before")
-        found = []
-        for chain, key in zip(chains, keys, strict=True):
-            start = None if belief is None else belief.get(key, np.zeros((prod(chain.layout.series), 0, 1)))
-            found.append(_run(chain, chain.tables(start=start), FILTER))
-        last = len(self._plan.frame.labels[self._time]) - 1
-        evidence = sum(each.last_log_density + each.recurrence.log_slope(last) for each in found)
-        latest = filter(None, (self._at_last_step(piece, belief is None) for piece in others))
-        after = {key: each.belief.copy() for key, each in zip(keys, found, strict=True) if key[1]}
-        return self._answer(found, evidence + self._log_density(list(latest)), whole=False), after
+        tables = [chain.tables(start=_start(belief, key)) for chain, key in zip(chains, keys, strict=True)]
+        timeless = [piece for piece in others if self._time not in piece.node.axes and belief is None]
+        return _LastStep(chains, keys, tables, [*timeless, *at_last_step(others, self._time)])
 
     @staticmethod
     def joined(belief: Belief, other: Belief, dimension: str) -> Belief | None:
@@ -129,12 +171,6 @@ class KalmanEngine:
         reading = Reading(self._plan, laws)
         return self._hidden if any(reading.obstacle(law, members) for law in reading.pieces_of(members)) else members
 
-    def _at_last_step(self, piece: Piece, is_first: bool) -> Piece | None:
-        if self._time not in piece.node.axes:
-            return piece if is_first else None
-        axis = piece.node.axes.index(self._time)
-        return piece.within(ramp(piece.mask.shape[axis], axis, piece.mask.ndim) == piece.mask.shape[axis] - 1)
-
     def paths(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         known, drawn = self._plan.known, dict[str, np.ndarray]()
         sizes = {name: known.values[name].size for name in self._hidden}
@@ -159,19 +195,6 @@ class KalmanEngine:
         if self._question.findings:
             raise OutOfReach("a steady state takes no evidence")
         return self._answer([_steady(chain) for chain in self._chains], None, whole=False)
-
-    def _log_density(self, pieces: Collection[Piece]) -> float:
-        """Of observed cells that read no hidden one."""
-        known, total = self._plan.known, 0.0
-        for piece in pieces:
-            if not is_flat(piece.law):
-                site, values = piece.site(), piece.cells.read(known.values[piece.node.name])
-                total += np.broadcast_to(log_chances(site, resolve(known, site), values), site.shape).sum()
-        if total == -np.inf:
-            raise Impossible
-        if np.isnan(total):
-            raise OutOfReach("the law of an observed cell is undefined")
-        return float(total)
 
     def _answer(self, found: list[_Found], log_evidence: float | None, whole: bool) -> Answer:
         """For the `whole` time, or for the last step."""

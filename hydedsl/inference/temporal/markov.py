@@ -1,7 +1,6 @@
 """Exact answers for discrete chains, in time linear in the steps."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -15,10 +14,14 @@ from hydedsl.evaluate.pieces import cells_in
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import Question
-from hydedsl.inference.temporal.markov_belief import MarkovBelief, carried
+from hydedsl.inference.temporal.evidence import log_likelihood
+from hydedsl.inference.temporal.markov_belief import MarkovBelief
 from hydedsl.inference.temporal.markov_marginals import Marginals, in_node_order, require_summaries
+from hydedsl.inference.temporal.markov_resumption import last_step
 from hydedsl.inference.temporal.markov_steady import steady_chances
-from hydedsl.inference.temporal.markov_system import Demands, Layout, at_last_step, lay_out, log_likelihood, system_of
+from hydedsl.inference.temporal.markov_system import Demands, Layout, lay_out, system_of
+from hydedsl.inference.temporal.routine import density_for
+from hydedsl.inference.temporal.steps import at_last_step
 from hydedsl.inference.widening import DRAWS
 from hydedsl.kernels.markov import FILTER, FILTER_IN_LOGS, SMOOTH
 from hydedsl.network.network import Role
@@ -63,30 +66,12 @@ class MarkovEngine:
         return Answer(self._names, Marginals(layout, self._names, chances), _METHOD, True, log_evidence)
 
     def resume(self, belief: MarkovBelief | None) -> tuple[Answer, MarkovBelief]:
-        question, time, frame = self._question, self._time, self._question.observations.frame
-        if frame.series and (frame.series.last < len(frame.labels[time]) - 1).any():
-            raise OutOfReach("some series end before the last step")
-        later = carried(question.network, question.plan.known)
-        if missing := [name for name in later if name not in self._names and name not in question.plan.settled]:
-            question = replace(question, targets=[*self._names, *missing])
-        uncertain = {*(later.keys() - question.plan.settled), *(belief.states if belief else ())}
-        held = {
-            name: steps for name, steps in later.items() if name in uncertain and question.network.nodes[name].finite
-        }
-        demands = Demands(held)
-        if belief:
-            demands = Demands(held, belief.seeds, belief.series if belief.members else None, last_only=True)
-        layout = lay_out(question, demands, self._names)
-        for name in (
-            name for name in later if name not in held and (name in layout.unknown or name in question.brought)
-        ):
-            raise OutOfReach(f"later steps read `{name}`, which is neither known nor finite", name)
-        require_summaries(layout, self._names)
-        system, apart = system_of(layout, belief.starts(layout.trellis) if belief else None), layout.apart
-        logs, log_evidence = system.chances(FILTER_IN_LOGS)
+        layout, system, held = last_step(self._question, belief)
+        logs, log_evidence, apart = *system.chances(FILTER_IN_LOGS), layout.apart
         if system.shape[1] > 1:
-            log_evidence, apart = log_evidence - system.during(slice(-1)).chances(FILTER)[1], at_last_step(apart, time)
-        log_evidence += log_likelihood(layout.trellis.links.known, apart)
+            log_evidence -= system.during(slice(-1)).chances(FILTER)[1]
+            apart = at_last_step(apart, self._time)
+        log_evidence += log_likelihood(layout.trellis.links.known, apart, density_for(self._question))
         marginals = Marginals(layout, self._names, np.exp(logs[:, -1:]), last_only=True)
         after = MarkovBelief.of(layout.trellis, held, logs[:, -1])
         return Answer(self._names, marginals, _METHOD, True, log_evidence), after

@@ -13,6 +13,7 @@ from hydedsl.network.expressions import Anchor, Lag, Position, references
 from hydedsl.network.network import Network
 from hydedsl.plan.reach import lags_in
 from hydedsl.plan.trellis import Member, Trellis
+from hydedsl.plan.windows import is_open_ended
 
 
 def carried(network: Network, known: Evaluator) -> dict[str, int]:
@@ -47,21 +48,28 @@ class MarkovBelief:
     states: Mapping[str, np.ndarray]
     series: tuple[str, ...]
     logs: np.ndarray
-    seeds: Mapping[str, np.ndarray]  # The values that each node may have.
+    seeds: Mapping[str, np.ndarray]  # The values that each open-ended node may have.
 
     @classmethod
     def of(cls, trellis: Trellis, held: Mapping[str, int], logs: np.ndarray) -> "MarkovBelief":
         """From log chances by series and state."""
         members = [(name, lag) for name, lag in trellis.held if lag < held.get(name, 0)]
-        order = np.argsort(trellis.codes(members, trellis.held), kind="stable")
-        logs = np.logaddexp.reduce(logs[:, order].reshape(len(logs), trellis.size(members), -1), axis=2)
+        if members != trellis.held:
+            order = np.argsort(trellis.codes(members, trellis.held), kind="stable")
+            logs = np.logaddexp.reduce(logs[:, order].reshape(len(logs), trellis.size(members), -1), axis=2)
         possible = (logs > -np.inf).any(axis=0)
         seeds = {
             name: np.unique([trellis.values(member, members)[possible] for member in members if member[0] == name])
             for name in held
+            if is_open_ended(trellis.links.known.network.nodes[name])
         }
         states = {name: trellis.states[name] for name in held}
         return cls(members, states, tuple(trellis.links.series), logs.reshape((*trellis.panel, -1)), seeds)
+
+    def is_laid_out_as(self, other: "MarkovBelief") -> bool:
+        """Whether it asks the same of a trellis."""
+        is_alike = (self.members, self.series) == (other.members, other.series)
+        return is_alike and all(np.array_equal(each, other.seeds[name]) for name, each in self.seeds.items())
 
     def joined(self, other: "MarkovBelief", dimension: str) -> "MarkovBelief | None":
         is_alike = (self.members, self.series) == (other.members, other.series) and dimension in self.series
@@ -73,6 +81,8 @@ class MarkovBelief:
     def starts(self, trellis: Trellis) -> np.ndarray:
         """By series and state of a trellis, whose nodes may have other values, and whose states may join series."""
         known, count = trellis.links.known, len(trellis.sources)
+        if self.members == trellis.held and list(self.series) == trellis.links.series and not self.seeds:
+            return np.ascontiguousarray(self.logs).reshape(-1, count)
         starts = np.zeros((prod(trellis.panel), count))
         for member in (member for member in trellis.held if member not in self.members):
             starts[_differs_from_known(trellis, member)] = -np.inf

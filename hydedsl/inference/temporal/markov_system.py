@@ -3,30 +3,31 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise, starmap
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from hydedsl.evaluate.chances import log_chances, write_log_chances
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import fill
-from hydedsl.evaluate.laws import Branch, resolve
-from hydedsl.evaluate.order import in_order
+from hydedsl.evaluate.order import Block, in_order
 from hydedsl.evaluate.pieces import Piece, by_node, cells_in
 from hydedsl.evaluate.reads import reads
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import Question
-from hydedsl.inference.temporal.markov_values import table_by_value
+from hydedsl.inference.temporal.evidence import possible
+from hydedsl.inference.temporal.markov_tables import table_of
+from hydedsl.inference.temporal.steps import at_last_step
 from hydedsl.kernels import markov
 from hydedsl.kernels.trellis import Size, Wiring, size_of
 from hydedsl.kernels.viterbi import viterbi
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw, leaves
 from hydedsl.plan.trellis import Links, NoTrellis, Trellis, carriers, depths
-from hydedsl.plan.windows import MOST_ENTRIES, Window, laid_out, require_room
-from hydedsl.plan.wiring import Rows, of_series, wire
+from hydedsl.plan.windows import MOST_ENTRIES, laid_out, require_room
+from hydedsl.plan.wiring import of_series, wire
 
 _WORK_AN_EDGE = 8
 
@@ -55,12 +56,26 @@ class Demands:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`unknown` has the pieces of each node that has any. `apart` are the observed ones that read no hidden cell."""
+    """`unknown` has the pieces of each node that has any. `apart` are the observed ones that read no hidden cell.
+
+    The `plain` blocks have been worked out from known cells.
+    """
 
     trellis: Trellis
     unknown: Mapping[str, Sequence[Piece]]
     factors: Sequence[Piece]
     apart: Sequence[Piece]
+    plain: Sequence[Block]
+
+    @cached_property
+    def own(self) -> list[Piece]:
+        """The unknown pieces of the hidden nodes."""
+        return [piece for name in self.trellis.states for piece in self.unknown.get(name, ())]
+
+    def knowing(self, known: Evaluator) -> "Layout":
+        """For other numbers in the same cells."""
+        fill(known := known.given({}), self.plain)
+        return replace(self, trellis=self.trellis.knowing(known))
 
 
 def lay_out(question: Question, demands: Demands, shown: Collection[str]) -> Layout:
@@ -75,7 +90,7 @@ def lay_out(question: Question, demands: Demands, shown: Collection[str]) -> Lay
         late = {piece.node.name for piece in plain if piece.node.name in reached}
         if stuck := next((piece for piece in plain if piece.parents & late), None):
             raise OutOfReach(f"`{stuck.node.name}` is known only in part", stuck.node.name)
-    fill(known, in_order(plain, known))
+    fill(known, blocks := in_order(plain, known))
     unknown, observed = [piece for piece in unknown if piece not in plain], plan.observed
     if demands.last_only:
         time = plan.network.time.name
@@ -92,15 +107,9 @@ def lay_out(question: Question, demands: Demands, shown: Collection[str]) -> Lay
         require_room(trellis, factors)
     if (entries := prod(trellis.panel) * trellis.steps * len(trellis.sources)) > 2 * MOST_ENTRIES:
         raise OutOfReach(f"the states of all steps would have {float(entries):.2g} entries", links.hidden[0])
-    return Layout(trellis, by_node(unknown), factors, [piece for piece in observed if piece not in links.members])
-
-
-def at_last_step(pieces: Sequence[Piece], time: str) -> list[Piece]:
-    parts = []
-    for piece in (piece for piece in pieces if time in piece.node.axes):
-        axis = piece.node.axes.index(time)
-        parts.append(piece.within(np.indices(piece.mask.shape, sparse=True)[axis] == piece.mask.shape[axis] - 1))
-    return list(filter(None, parts))
+    return Layout(
+        trellis, by_node(unknown), factors, [piece for piece in observed if piece not in links.members], blocks
+    )
 
 
 def _hidden(known: Evaluator, unknown: Sequence[Piece], observed: Sequence[Piece]) -> Iterator[str]:
@@ -122,31 +131,19 @@ def _reads(known: Evaluator, piece: Piece, name: str, mask: np.ndarray) -> bool:
     return any((read.cells(known) & mask).any() for read in found if not read.ref.data)
 
 
-def log_likelihood(known: Evaluator, pieces: Sequence[Piece]) -> float:
-    """Of observed pieces whose laws are known."""
-    total = 0.0
-    for piece in pieces:
-        logs = log_chances(piece.site(), resolve(known, piece.site()), piece.cells.read(known.values[piece.node.name]))
-        total += float(np.broadcast_to(logs, piece.cells.shape).sum())
-    return _possible(total)
-
-
-def _possible(log_evidence: float) -> float:
-    if log_evidence == -np.inf:
-        raise Impossible
-    if not np.isfinite(log_evidence):
-        raise OutOfReach("some density of the data is undefined or infinite")
-    return log_evidence
-
-
 @dataclass(frozen=True, eq=False)
 class System:
-    """`starts` has the log weights of the state before the first step, for each series or for all."""
+    """`starts` has the log weights of the state before the first step, for each series or for all.
+
+    `spans` says where each piece lies in the tables.
+    """
 
     trellis: Trellis
     tables: np.ndarray
     wiring: Wiring
     starts: np.ndarray
+    spans: Mapping[Piece, slice]
+    is_defined: bool = True  # Or else some entries are only ruled out because, from these starts, they are not met.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -196,72 +193,37 @@ class System:
             np.full(series, float(count)),
         )
         work, size = self._work + _WORK_AN_EDGE * len(out), self._size
-        return _possible(
+        return possible(
             float(markov.sweep(work, size, task, self.tables, self.wiring, self.starts, counts, chances, out, spare))
         )
 
 
-class _Table(NamedTuple):
-    """The `logs` of a piece are by combination and row. Without them, they are its window's own, still to be found."""
-
-    window: Window
-    branches: list[Branch]
-    rows: Rows
-    logs: np.ndarray | None = None
-
-    @property
-    def size(self) -> int:
-        return self.window.site.shape[0] * self.rows.length
-
-    def write(self, out: np.ndarray) -> bool:
-        """Says whether all are defined."""
-        if self.logs is None:
-            site = self.window.site
-            return write_log_chances(site, self.branches, self.window.own_value(), 1e-9, out.reshape(site.shape))
-        out.reshape(self.window.site.shape[0], *self.logs.shape[1:])[...] = self.logs
-        return bool(self.logs.max(initial=0) < np.inf)
-
-
-def _table_of(layout: Layout, piece: Piece) -> _Table:
-    trellis, name = layout.trellis, piece.node.name
-    branches = (window := Window(trellis.links.known, trellis, piece)).branches()
-    if name in trellis.states:
-        # Only its table shows along which axes a hidden node's law varies.
-        logs = log_chances(
-            window.site, branches, window.own_value(), 0 if piece in layout.unknown.get(name, ()) else 1e-9
-        )
-        return _Table(window, branches, Rows.along(piece, logs.shape[1:]), logs)
-    if by_value := table_by_value(trellis, window, branches):
-        return _Table(window, branches, *by_value)
-    return _Table(window, branches, Rows.along(piece, piece.cells.shape))
-
-
 def system_of(layout: Layout, starts: np.ndarray | None = None) -> System:
-    """With `starts`, of the last step alone."""
-    trellis, parts = layout.trellis, [_table_of(layout, piece) for piece in layout.factors]
-    own = [piece for name in trellis.states for piece in layout.unknown.get(name, ())]
+    """With `starts`, of the last step alone, and with a row for each cell, so that other data fits in its place."""
+    trellis = layout.trellis
+    parts = [table_of(trellis, piece, layout.own, starts is None) for piece in layout.factors]
     with within_reach():
-        pins, wiring = wire(trellis, [part.rows for part in parts], own)
-    ends = np.cumsum([len(pins), *(part.size for part in parts)])
-    tables, is_defined = np.empty(ends[-1]), True
-    tables[: len(pins)] = pins
-    for part, begin, end in zip(parts, ends, ends[1:], strict=False):
-        is_defined &= part.write(tables[begin:end])
-    system = System(trellis, tables, wiring, trellis.start[None])
+        pins, wiring = wire(trellis, [part.rows for part in parts], layout.own)
+    ends = np.cumsum([len(pins), *(part.size for part in parts)]).tolist()
+    spans = dict(zip(layout.factors, starmap(slice, pairwise(ends)), strict=True))
+    system, is_defined = System(trellis, np.empty(ends[-1]), wiring, trellis.start[None], spans), True
+    system.tables[: len(pins)] = pins
+    for part, span in zip(parts, spans.values(), strict=True):
+        is_defined &= part.write(system.tables[span])
     if starts is not None:
         system = replace(system.during(slice(-1, None)), starts=starts)
     if not is_defined:
-        _require_defined(system, layout.factors, ends[1:])
+        _rule_out_undefined(system := replace(system, is_defined=False))
     return system
 
 
-def _require_defined(system: System, pieces: Sequence[Piece], ends: np.ndarray) -> None:
+def _rule_out_undefined(system: System) -> None:
     """A law that is undefined for some states of its parents does no harm, unless they can have those states."""
     undefined = ~(system.tables < np.inf)
     system.tables[undefined] = 0
     # With every possible entry as likely as any other, none that can be met is rounded to 0.
     met = replace(system, tables=np.where(system.tables > -np.inf, 0.0, -np.inf)).slopes() > 0
     if (found := np.flatnonzero(undefined & met)).size:
-        name = pieces[np.searchsorted(ends, found[0], side="right")].node.name
+        name = next(piece.node.name for piece, span in system.spans.items() if found[0] < span.stop)
         raise OutOfReach(f"`{name}` is undefined for some values of its parents", name)
     system.tables[undefined] = -np.inf

@@ -11,6 +11,7 @@ from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import Held, Question
 from hydedsl.inference.temporal.inputs import require_inputs
 from hydedsl.inference.temporal.outset import Outset
+from hydedsl.inference.temporal.routine import Routines, StepQuestion
 from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.inference.widening import DRAWS, with_draws
 from hydedsl.network.frame import Frame
@@ -33,6 +34,7 @@ class Recent:
     fixed: Fixed
     values: Mapping[str, np.ndarray]
     labels: np.ndarray
+    routines: Routines
     kept: Held | None = None
     count: int = 0
     settled: frozenset[str] = frozenset()
@@ -47,8 +49,10 @@ class Recent:
         if kept:
             which = np.arange(count := min(draws, kept.count)) * kept.count // count
             held = Held(kept.cells, {name: kept.whole_draws(name, which) for name in kept.cells}, count)
-        frame, lines = observations.frame, observations.lines
-        return cls(outset.network, frame, targets, lines, outset.lags, fixed, values, outset.label[:0], held)
+        network, frame, lines = outset.network, observations.frame, observations.lines
+        return cls(
+            network, frame, targets, lines, outset.lags, fixed, values, outset.label[:0], Routines(network), held
+        )
 
     @property
     def depth(self) -> int:
@@ -71,7 +75,15 @@ class Recent:
         for name in copied & values.keys():
             values[name] = np.broadcast_to(values[name], frame.shape(network.nodes[name]))
         return replace(
-            self, network=network, frame=frame, lines=lines, fixed=fixed, values=values, kept=None, copied=copied
+            self,
+            network=network,
+            frame=frame,
+            lines=lines,
+            fixed=fixed,
+            values=values,
+            routines=Routines(network),
+            kept=None,
+            copied=copied,
         )
 
     def question(self, label: np.ndarray, data: Mapping[str, np.ndarray], is_held: bool = False) -> Question:
@@ -98,10 +110,14 @@ class Recent:
                 brought[name], lines[name] = np.isnan(values[name]), np.full(frame.shape(node), -1)
         brought = {name: mask for name, mask in brought.items() if mask.any()}
         kept = None if self.count else self.kept
-        question = Question(
+        question = StepQuestion(
             network, Observations(frame, values, lines), self.targets, {}, kept, self.fixed, True, brought
         )
-        self._require_inputs(question)
+        may_repeat = self._is_under_way and not is_held
+        if not (may_repeat and self.routines.recall(question)):
+            self._require_inputs(question)
+            if may_repeat:
+                self.routines.remember(question)
         return question
 
     def joined(self, other: "Recent", dimension: str) -> "Recent | None":
@@ -122,6 +138,7 @@ class Recent:
         return replace(
             self,
             frame=replace(self.frame, labels={**self.frame.labels, dimension: labels}),
+            routines=Routines(self.network),
             lines={name: both(nodes[name].axes, latest(self, name), latest(other, name)) for name in self.lines},
             fixed={term: (axes, both(axes, a, other.fixed[term][1])) for term, (axes, a) in self.fixed.items()},
             values={name: both(nodes[name].axes, array, other.values[name]) for name, array in self.values.items()},

@@ -18,8 +18,8 @@ from hydedsl.inference.temporal.chains import by_chain_engine
 from hydedsl.inference.temporal.engine import Engine
 from hydedsl.inference.temporal.outset import Outset, first_label, inherited_labels
 from hydedsl.inference.temporal.steps import without_time
-from hydedsl.network.expressions import Lag, Position, Ref, Term, children
 from hydedsl.network.network import Network
+from hydedsl.plan.reach import counts_steps
 from hydedsl.results.answer import MOMENTS, Answer, Deferred, Intervals, Marginal, no_error
 
 if TYPE_CHECKING:
@@ -188,14 +188,6 @@ def _require_constancy(question: Question, outset: Outset) -> None:
         axis = node.axes.index(outset.time) if name in outset.timed else None
         for line in node.lines if axis is not None else ():
             is_general = (question.observations.lines[name].take(-1, axis) == node.lines.index(line)).any()
-            if is_general and _counts_steps(line.law, outset.time):
+            if is_general and counts_steps(line.law, outset.time):
                 message = f"there is no steady state, because the law of `{name}` changes with `{outset.time}`"
                 raise InferenceError(message, line.span, "`forecast` some steps instead")
-
-
-def _counts_steps(term: Term, time: str) -> bool:
-    """Whether it uses the step other than to index a node."""
-    if isinstance(term, Position | Lag):
-        return term.dimension == time
-    inner = (part for part in children(term) if not (isinstance(term, Ref) and isinstance(part, Position | Lag)))
-    return any(_counts_steps(part, time) for part in inner)

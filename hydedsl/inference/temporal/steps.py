@@ -1,9 +1,11 @@
 """Where the steps lie in a node's array."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.network import Network, Node
 
 
@@ -25,3 +27,11 @@ def at_step(axis: int | None, step: int | slice) -> tuple:
 def steps_of(network: Network, node: Node, length: int) -> np.ndarray:
     """The step of each cell of a node with time, in a shape that broadcasts to the node's."""
     return np.arange(length).reshape([-1 if axis == time_axis(network, node) else 1 for axis in range(len(node.axes))])
+
+
+def at_last_step(pieces: Sequence[Piece], time: str) -> list[Piece]:
+    parts = []
+    for piece in (piece for piece in pieces if time in piece.node.axes):
+        axis = piece.node.axes.index(time)
+        parts.append(piece.within(np.indices(piece.mask.shape, sparse=True)[axis] == piece.mask.shape[axis] - 1))
+    return list(filter(None, parts))

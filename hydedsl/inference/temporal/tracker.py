@@ -10,6 +10,7 @@ import pandas as pd
 
 from hydedsl.data import Data
 from hydedsl.data.labels import union
+from hydedsl.data.like_steps import LikeSteps
 from hydedsl.data.one_step import Step, StepReader
 from hydedsl.display.scene import Scene
 from hydedsl.errors import DataError, counted
@@ -47,6 +48,7 @@ class Tracker:
         self._clock, self._cohorts = Clock(self._time, first_label(network, self._fit)), list[_Cohort]()
         self._labels: Mapping[str, np.ndarray] = {}
         self._inherited = frozenset[str]()
+        self._like: LikeSteps | None = None
         self._shared: dict[str, np.ndarray] = {}  # The data without time that series which begin later need too.
 
     @property
@@ -64,8 +66,8 @@ class Tracker:
         inherited, present = self._inherited if self.steps else frozenset(labels), mentioned.get(per or "")
         if per in labels and present is not None and self._network.dimensions[per].labels is None:
             labels[per] = union([labels[per], present])
-        step = self._reader.read(data, labels)
-        times, cohorts, rng = self._clock.up_to(step.label)[:, None], list(self._cohorts), deepcopy(self._rng)
+        step = self._like.read(data) if self._like else self._reader.read(data, labels)
+        times, cohorts, rng = self._clock.up_to(step.label)[:, None], list(self._cohorts), self._rng
         answers: list[Answer] = []
         for place, label in enumerate(times, 1):
             is_present = place == len(times)
@@ -73,11 +75,13 @@ class Tracker:
             if (is_present or not (per or cohorts)) and (new := self._newcomers(step, present, cohorts)) is not False:
                 first = self._part(own._replace(values=self._shared | own.values), new)
                 outset = Outset(self._network, first, label, self._fit, inherited)
+                rng = deepcopy(rng)
                 cohorts.append(_Cohort(new, follower_for(outset, self._targets, self._method, rng.spawn(1)[0])))
             found = [follower.after(label, self._part(own, members).values) for members, follower in cohorts]
             answers = [answer for answer, _ in found]
             cohorts = [cohort._replace(follower=follower) for cohort, (_, follower) in zip(cohorts, found, strict=True)]
         if not self.steps:
+            self._like = None if per else LikeSteps(self._reader, step.frame.labels)
             shared = self._without_time(step.values).items()
             self._shared = {name: array for name, array in shared if per not in self._network.nodes[name].axes}
         self._cohorts, self._clock, self._rng = self._merged(cohorts), self._clock.after(times[:, 0]), rng
