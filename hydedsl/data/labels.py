@@ -240,6 +240,7 @@ def _match_text(column: Column, known: np.ndarray) -> tuple[Coded, np.ndarray, n
     def code_of(spelling: str, plain: str) -> int:
         return exactly.get(spelling, exactly.get(as_label(plain), loosely.get(tidy(plain).casefold(), BLANK)))
 
-    plain = _plain(spellings.labels)
-    positions = np.array(list(map(code_of, spellings.labels, plain)), dtype=np.int64)
-    return spellings, positions, (positions < 0) & ~plain.isin(MISSING_WORDS).to_numpy()
+    written = [spelling if isinstance(spelling, str) else "" for spelling in spellings.labels.tolist()]
+    plain = list(map(plain_text, written))
+    positions = np.array(list(map(code_of, written, plain)), dtype=np.int64)
+    return spellings, positions, (positions < 0) & np.array([text not in MISSING_WORDS for text in plain], bool)

@@ -151,6 +151,8 @@ def cells_of(values: Any, place: str) -> Cells:
     """Any flat array, Series or Index in one of the few types that the rest of the package reads."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values
+    if isinstance(values, pd.Series) and values.dtype == "str" and len(values) < WORTH_PACKING:
+        return values.reset_index(drop=True)
     if values.dtype.kind in "cmV":
         found = {"c": "complex numbers", "m": "durations", "V": "records"}[values.dtype.kind]
         raise DataError(f"these are {found}", place, "give plain numbers, dates or text")

@@ -1,11 +1,13 @@
 """Draws as a table, a row for each cell."""
 
+from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hydedsl.display.marginals import cell_texts
 from hydedsl.network.labels import label_text
 from hydedsl.results.statistics import rhat_and_ess
 from hydedsl.results.tree import SAMPLE_DIMS
@@ -16,15 +18,18 @@ _NO_ROWS = "No node differs from draw to draw."
 
 def summarise(group: xr.Dataset, diagnostics: bool) -> pd.DataFrame:
     """Nodes without dimensions come first. A node with text labels has a row for the chance of each."""
-    variables = sorted(group.data_vars.values(), key=lambda variable: variable.ndim > len(SAMPLE_DIMS))
-    return pd.concat([_rows(variable, diagnostics) for variable in variables] or [pd.DataFrame()])
+    variables, indexes = group.variables, group.indexes  # To make one DataArray, xarray goes through them all.
+    names = sorted(group.data_vars, key=lambda name: variables[name].ndim > len(SAMPLE_DIMS))
+    parts = [_rows(name, variables[name], indexes, diagnostics) for name in names]
+    if not parts:
+        return pd.DataFrame()
+    columns = {column: np.concatenate([each[column] for _, each in parts]) for column in parts[0][1]}
+    return pd.DataFrame(columns, index=[row for rows, _ in parts for row in rows])
 
 
-def _rows(variable: xr.DataArray, diagnostics: bool) -> pd.DataFrame:
-    axes = [
-        [label_text(label) for label in variable.indexes[dim].tolist()] for dim in variable.dims[len(SAMPLE_DIMS) :]
-    ]
-    cells = np.array([f"{variable.name}[{', '.join(cell)}]" if cell else variable.name for cell in product(*axes)])
+def _rows(node: str, variable: xr.Variable, indexes: Mapping, diagnostics: bool) -> tuple[list[str], dict]:
+    axes = [cell_texts(indexes[dim]) for dim in variable.dims[len(SAMPLE_DIMS) :]]
+    cells = np.array([f"{node}[{', '.join(cell)}]" if cell else node for cell in product(*axes)])
     draws = variable.values.reshape((*variable.shape[:2], -1)).astype(np.float64, copy=False)
     defined = ~np.isnan(draws).all(axis=(0, 1))
     names, draws = cells[defined].tolist(), draws[..., defined]
@@ -33,11 +38,11 @@ def _rows(variable: xr.DataArray, diagnostics: bool) -> pd.DataFrame:
         draws = (draws[..., None] == np.arange(len(labels))).reshape((*draws.shape[:2], -1)).astype(np.float64)
     with np.errstate(all="ignore"):
         columns = {"mean": draws.mean(axis=(0, 1)), "sd": draws.std(axis=(0, 1))}
-        for share, values in zip(_QUANTILES, np.quantile(draws, _QUANTILES, axis=(0, 1)), strict=True):
-            columns[f"{100 * share:g}%"] = np.full_like(values, np.nan) if labels else values
+        ends = np.full((len(_QUANTILES), len(names)), np.nan) if labels else np.quantile(draws, _QUANTILES, axis=(0, 1))
+        columns |= {f"{100 * share:g}%": values for share, values in zip(_QUANTILES, ends, strict=True)}
     if diagnostics:
         columns["r_hat"], columns["ess"] = rhat_and_ess(draws)
-    return pd.DataFrame(columns, index=names)
+    return names, columns
 
 
 def table_text(table: pd.DataFrame) -> str:
