@@ -1,6 +1,9 @@
 """Variational fits against closed forms, and what a user gets back."""
 
 import json
+import re
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,11 +18,19 @@ from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 
 import hydedsl
 from hydedsl import cli
-from hydedsl.inference.variational import bound, fitting, gaussian
+from hydedsl.inference.variational import cutting, factors, fitting
+
+QUICK = ("factors_with_blanks", "drifting_variances")
 
 
 def fit(source, data, **options):
     return hydedsl.compile_and_sample(source, data, method="vb", **{"seed": 1, "keep": [], **options})
+
+
+def in_small_parts(monkeypatch):
+    monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
+    monkeypatch.setattr(cutting, "_MOST_ROOM", 1)
+    monkeypatch.setattr(cutting, "_FEWEST_CELLS", 1)
 
 
 @st.composite
@@ -101,6 +112,46 @@ def test_coefficients_that_stand_in_for_each_other_reach_least_squares():
     assert [float(means[name]) for name in "abc"] == pytest.approx(np.polyfit(year, Y, 2), rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("lines", "names"),
+    [
+        ("y[i] ~ Normal(a + b, 1)", "`a`, `b`"),
+        ("y[i] ~ Normal(a + 0.3 * b * i + sum(c[k] for k), 1)\nz ~ Normal(a, 1)", "cells of `c`"),
+        ("u[i] ~ Normal(0.7 * a, 2)\ny[i] ~ Normal(u[i] - b, 1)", "`a`, `b`"),
+        ("y[i] ~ Normal(0, log_tau=a + 3 * b)", "`a`, `b`"),
+        ("y[i] ~ Normal(a + c[1 + (i > 3)], 1)", "`a`, `c`"),
+        ("y[i] ~ Normal(sum(c[k] * 0.1 * k * sqrt(i) for k), 1)", "cells of `c`"),
+    ],
+)
+def test_flat_nodes_that_are_seen_only_as_a_sum_are_refused(lines, names):
+    source = f"dim i\ndim k = 2\na ~ Flat()\nb ~ Flat()\nc[k] ~ Flat()\n{lines}"
+    for unread in (name for name in "abc" if not re.search(rf"\b{name}\b", lines)):
+        source = re.sub(rf"\n{unread}\S* ~ Flat\(\)", "", source)
+    with pytest.raises(hydedsl.InferenceError, match=f"nothing determines .*{names}"):
+        fit(source, {"y": Y, **({"z": 1} if "z ~" in lines else {})})
+
+
+def test_one_proper_prior_is_enough_however_wide():
+    source = "dim i\na ~ Flat()\nb ~ Normal(5, 1e5)\nv ~ Flat()\ny[i] ~ Normal(a + b, log_tau=v)"
+    means = fit(source, {"y": Y})["mean"]
+    assert float(means["a"] + means["b"]) == pytest.approx(Y.mean())
+
+
+def test_a_mixture_as_the_prior_of_sources_parts_them():
+    source = """dim i\ndim d\ndim k = 2\ndim c = 2
+    mu[k, c] ~ Normal(0, 2)
+    p[k, c] ~ Gamma(1, 1)
+    z[i, k] in c ~ [0.5, 0.5]
+    s[i, k] ~ Normal(mu[k, z[i, k]], tau=p[k, z[i, k]])
+    A[d, k] ~ Normal(0, 2)
+    x[i, d] ~ Normal(sum(A[d, k] * s[i, k] for k), 0.2)"""
+    rng = np.random.default_rng(0)
+    sides = rng.choice([-1, 1], (150, 2))
+    x = rng.normal(rng.normal(sides, 0.25) @ [[1, 1, 0.5], [1, -0.5, 2]], 0.2)
+    chances = fit(source, {"x": x})["mean"]["z"].values[..., 0]
+    assert abs(np.corrcoef(sides.T, chances.T)[:2, 2:]).max(axis=1).min() > 0.95
+
+
 def test_a_product_of_three_nodes_does_not_die():
     source = "dim i\ndim j\ndim k\na[i] ~ Normal(0, 2)\nb[j] ~ Normal(0, 2)\nc[k] ~ Normal(0, 2)\n"
     y = np.einsum("i,j,k", Y, Y[:4], Y[3:])
@@ -157,12 +208,63 @@ def test_conjugate_counts_are_exact():
     assert tree["elbo"]["share"].sel(node="other") == pytest.approx(-np.log(2) - 1)
 
 
-@pytest.mark.parametrize("name", ["state_space", "drifting_variances", "log_precision", "bumps"])
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.thorough] * (n not in QUICK)) for n in CASES])
 @np.errstate(all="ignore")
-def test_the_ways_for_large_data_give_the_same(name, monkeypatch):
-    monkeypatch.setattr(bound, "_WORTH_SHORT_CUTS", 0)
-    monkeypatch.setattr(gaussian, "_CELLS_AT_ONCE", 4)
-    assert_climbs_to_a_peak(bound_of(*CASES[name][:2]))
+def test_a_few_rows_at_a_time_give_the_same(name, monkeypatch):
+    source, data, _ = CASES[name]
+    whole = fit(source, data)
+    in_small_parts(monkeypatch)
+    assert_climbs_to_a_peak(bound_of(source, data))
+    cut = fit(source, data, keep=None, chains=1, draws=4000)
+    assert cut.attrs["elbo"] == pytest.approx(whole.attrs["elbo"], abs=2e-3)
+    for node, sds in whole["sd"].items():
+        assert cut["sd"][node].values == pytest.approx(sds.values, rel=0.03, abs=0.01)
+        if "labels" not in cut.posterior[node].attrs:
+            assert cut.posterior[node].std(("chain", "draw")).values == pytest.approx(sds.values, rel=0.15, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("lines", "shape"),
+    [
+        ("v[first, k] ~ Normal(0, 3)\nv[t, k] ~ Normal(v[t - 1, k], 3)\ny[t, k] ~ Poisson(exp(v[t, k]))", (9, 2)),
+        pytest.param(
+            "v[first .. first + 1, k] ~ Normal(0, 1)\nv[t, k] ~ Normal(v[t - 1, k] - 0.4 * sum(v[t - 2, :]), 1)\n"
+            "y[t, k] ~ Normal(0, log_tau=v[t, k])",
+            (8, 2),
+            marks=pytest.mark.thorough,
+        ),
+    ],
+)
+def test_a_long_chain_that_steps_on_trust_reaches_the_same_peak(lines, shape, monkeypatch):
+    y, v = np.resize([0.0, 0, 0, 0, 0, 1, 0, 0, 40, 2, 1], shape) + 0.01 * ("log_tau" in lines), np.full(shape, np.nan)
+    v[3, 1] = 1
+    run = partial(fit, f"time t\ndim k = 2\n{lines}", {"y": y, "v": v}, keep="v", chains=1, draws=4000)
+    whole = run()
+    in_small_parts(monkeypatch)
+    cut = run()
+    assert cut.attrs["elbo"] == pytest.approx(whole.attrs["elbo"], abs=0.01)
+    steps = [np.diff(tree.posterior["v"].values[0], axis=1).std(axis=0) for tree in (cut, whole)]
+    assert steps[0] == pytest.approx(steps[1], rel=0.1)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("source", "rows", "latent"),
+    [
+        ("dim i\nu[i] ~ Normal(0, 1)\nv[i] ~ Normal(u[i], 1)\ny[i] ~ Normal(0, log_tau=v[i])", 200_000, 2),
+        ("dim i\nr ~ Gamma(1, 1)\ns[i] ~ HalfNormal(1)\ny[i] ~ Normal(s[i], tau=r)", 200_000, 1),
+        ("dim i\ndim k = 2\nm[k] ~ Normal(0, 9)\nz[i] in k ~ [0.5, 0.5]\ny[i] ~ Normal(m[z[i]], 0.5)", 200_000, 2),
+        ("time t\nv[first] ~ Normal(0, 1)\nv[t] ~ Normal(v[t - 1], 0.1)\ny[t] ~ Normal(0, log_tau=v[t])", 1_000_000, 1),
+    ],
+)
+def test_memory_stays_within_five_times_the_data_and_the_latent_values(source, rows, latent):
+    y = np.random.default_rng(0).normal(1, 1, rows)
+    fit(source, {"y": y[:50_000]})
+    tracemalloc.start()
+    fit(source, {"y": y})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * 8 * rows * (1 + latent)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def of_chances(cls, chances: np.ndarray) -> "Moments":
-        return cls(chances, np.sqrt((chances * (1 - chances)).clip(0)))
+        variances = 1 - chances
+        variances *= chances
+        return cls(chances, np.sqrt(variances.clip(0, out=variances), out=variances))
 
 
 @dataclass(frozen=True, eq=False)

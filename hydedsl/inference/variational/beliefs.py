@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from typing import Self
@@ -12,6 +13,7 @@ import numpy as np
 
 from hydedsl.inference.variational.layouts import Layout
 from hydedsl.inference.variational.statistics import VALUE, Stat
+from hydedsl.inference.variational.windows import Window, joined
 
 _stamps = count()
 
@@ -21,7 +23,7 @@ class Unknown:
     """A node with latent cells. `given` has the others' values, with NaN where nothing reads them.
 
     `size` is the number of a discrete node's states, or the axis of a Dirichlet. A node `is_coupled` if its cells
-    meet in a square or a product from outside each other's unit.
+    meet in a square or a product from outside each other's unit. It `has_curves` if an `exp` reads it.
     """
 
     name: str
@@ -30,6 +32,21 @@ class Unknown:
     given: np.ndarray
     size: int = 0
     is_coupled: bool = False
+    has_curves: bool = False
+    windows: tuple[Window, ...] = ()
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.windows) > 1
+
+    @cached_property
+    def whole(self) -> Window:
+        return self.windows[-1]._replace(start=0)
+
+    def part(self, window: Window) -> Unknown:
+        given, latent = window.cut(self.given), self.layout.latent
+        layout = replace(self.layout, shape=given.shape, latent=None if latent is None else window.cut(latent))
+        return replace(self, layout=layout, given=given, windows=(window.within(window),))
 
 
 @dataclass
@@ -38,6 +55,21 @@ class Messages:
 
     slopes: dict[Stat, np.ndarray] = field(default_factory=dict)
     bends: dict[tuple[Stat, Stat], np.ndarray] = field(default_factory=dict)
+
+    def take_in(self, others: Messages, theirs: Window, own: Window) -> None:
+        """Those for the rows that the two windows share."""
+        for stat, slopes in others.slopes.items():
+            add_to(self.slopes, stat, theirs.carried(slopes, own))
+        for pair, bends in others.bends.items():
+            add_to(self.bends, pair, theirs.carried(bends, own, 2))
+
+
+def add_to[K](sums: dict[K, np.ndarray], key: K, array: np.ndarray) -> None:
+    sums[key] = np.asarray(sums[key] + array) if key in sums else array
+
+
+type Told = Iterable[tuple[Window, Messages]]
+"""For each of a node's windows in turn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +85,8 @@ class Belief(ABC):
         """Sharp, about these values. For a discrete node they are chances."""
 
     @abstractmethod
-    def improved(self, messages: Messages) -> Self:
-        """With a bound that is no lower, unless the node is coupled."""
+    def improved(self, told: Told) -> Self:
+        """With a bound that is no lower, unless the node is coupled, or is a long chain with curves."""
 
     @abstractmethod
     def moved(self, point: np.ndarray) -> Self: ...
@@ -82,9 +114,30 @@ class Belief(ABC):
     def _kept(self) -> dict[object, np.ndarray]:
         return {}
 
+    @cached_property
+    def _last_part(self) -> dict[Window, Self]:
+        return {}
+
     def forget(self) -> None:
         """Its moments, which take as much room as it does."""
         self._kept.clear()
+        self._last_part.clear()
+
+    def part(self, window: Window) -> Self:
+        """A view of some rows. Moments are worked out and kept for the last of these, in place of the whole."""
+        if window == self.unknown.whole:
+            return self
+        if window not in self._last_part:
+            self._last_part.clear()
+            self._last_part[window] = self._cut(window)
+        return self._last_part[window]
+
+    def _cut(self, window: Window) -> Self:
+        return replace(self, unknown=self.unknown.part(window), point=window.cut(self.point))
+
+    def by_parts(self, find: Callable[[Self], np.ndarray]) -> np.ndarray:
+        """Something that is found cell by cell."""
+        return joined(self.unknown.whole, ((window, find(self.part(window))) for window in self.unknown.windows))
 
     def moment(self, stat: Stat) -> np.ndarray:
         if stat not in self._kept:

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.special import digamma, erfcx, gammaln, log_ndtr, ndtri_exp, poch
 
 from hydedsl.evaluate.cells import ramp
-from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown
+from hydedsl.inference.variational.beliefs import Belief, Messages, Told, Unknown
 from hydedsl.inference.variational.gaussian import SHARP, Gaussian
 from hydedsl.inference.variational.layouts import Layout
 from hydedsl.inference.variational.statistics import LOG, LOG_2_PI, LOG_REST, STATES, VALUE, Stat, expected
+from hydedsl.inference.variational.windows import joined
 
 type Weights = dict[tuple[Stat, ...], np.ndarray]
 """Those in the bound of the expectations of a cell's statistics, and of the products of two."""
@@ -42,10 +43,16 @@ class Cellwise(Belief):
 
     @cached_property
     def entropy(self) -> float:
+        if self.unknown.is_cut:
+            return sum(self.part(window).entropy for window in self.unknown.windows)
         latent = self.unknown.layout.latent
         return float(np.sum(self._entropies(), where=True if latent is None else latent))
 
-    def improved(self, messages: Messages) -> Self:
+    def improved(self, told: Told) -> Self:
+        parts = ((window, self.part(window)._improved(messages).point) for window, messages in told)
+        return self.moved(joined(self.unknown.whole, parts))
+
+    def _improved(self, messages: Messages) -> Self:
         """The entries of a vector take turns, since together they would all answer the same residual."""
         layout = self.unknown.layout
         if layout.inner is None:
@@ -60,14 +67,14 @@ class Cellwise(Belief):
                 for stat, side, cause in ((one, own[..., code, :], other), (other, own[..., code], one)):
                     slopes[stat] = slopes[stat] + layout.outward(np.einsum("...l,...l", side, moves[cause])[..., None])
             own_bends = {pair: layout.outward(own[..., code, code, None]) for pair, own in bends.items()}
-            before = self._part(entry)
+            before = self._entry(entry)
             after = before._given_the_rest(slopes, own_bends)
             point[entry] = after.point
             for stat, own in moves.items():
                 layout.outward(own)[entry] = after.moment(stat) - before.moment(stat)
         return self.moved(point)
 
-    def _part(self, entry: tuple) -> Self:
+    def _entry(self, entry: tuple) -> Self:
         given, latent = self.unknown.given[entry], self.unknown.layout.latent
         layout = Layout(given.shape, latent=None if latent is None else latent[entry])
         return type(self)(replace(self.unknown, layout=layout, given=given), self.point[entry])
@@ -250,7 +257,8 @@ class Categorical(Cellwise):
 
     @classmethod
     def start(cls, unknown: Unknown, guess: np.ndarray) -> Self:
-        return cls._of(unknown, *np.log(np.maximum(guess, 1e-30)))
+        logs = np.maximum(np.broadcast_to(guess, (unknown.size, *unknown.layout.shape)), 1e-30, order="C")
+        return cls(unknown, np.log(logs, out=logs))
 
     @cached_property
     def _chances(self) -> tuple[np.ndarray, np.ndarray]:

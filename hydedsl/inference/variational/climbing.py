@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -10,26 +11,28 @@ from hydedsl.inference.variational.beliefs import Belief
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.rotation import rotations_of
 from hydedsl.inference.variational.starts import Starter, regrouped
-from hydedsl.inference.variational.together import Together
+from hydedsl.inference.variational.together import Together, creeping
 
 MOST_SWEEPS = 10_000
 _MOST_STARTS, _CELLS_FOR_STARTS, _TRIAL_SWEEPS = 8, 1_000_000, 30
 _WORTH_REGROUPING, _WORTH_A_SWEEP = 1.0, 0.01
+_FARTHEST = 1e30  # Single precision holds a sum of these.
 _SEARCH_EVERY, _SEARCH_LENGTHS = 10, 2.0 ** np.arange(-1, 8)
 # It has settled once the last so many sweeps gained under so much, plus so much for each latent cell.
 _SETTLED = ((2, 1e-8, 1e-8), (25, 0.005, 2.5e-4))
 
-type Points = dict[str, np.ndarray]
+type Way = dict[str, np.ndarray]
+"""How far each point has moved. Single precision is enough, and takes half the room."""
 
 
 @dataclass
 class Climb:
-    """`trace` has the bound after each sweep that was kept. `before` is where the last one set out from."""
+    """`trace` has the bound after each sweep that was kept. `way` is that which the last one took."""
 
     beliefs: dict[str, Belief]
     trace: list[float] = field(default_factory=list)
     is_stuck: bool = False
-    before: Points = field(default_factory=dict)
+    way: Way = field(default_factory=dict)
     run: int = 0  # The sweeps since a leap last failed.
 
     @property
@@ -49,7 +52,7 @@ class Climber:
     def __init__(self, bound: Bound, tell: Callable[[int, float], None] = lambda sweeps, height: None) -> None:
         self.bound, self._tell = bound, tell
         self._starter, self._rotations = Starter(bound), list(rotations_of(bound))
-        self._together = Together(bound)
+        self._together = Together(bound, creeping(bound))
 
     def start(self, rng: np.random.Generator, init: Mapping[str, np.ndarray], is_rough: bool = False) -> Climb:
         return Climb(self._starter(rng, self._rotations, init, is_rough))
@@ -68,66 +71,72 @@ class Climber:
 
     def _regrouped(self, climb: Climb, rng: np.random.Generator) -> Climb | None:
         """A higher one, in which a component that was idle or a twin shares the cells of another."""
-        for guesses in regrouped(climb.beliefs, rng):
-            trial = self.go_on(self.start(rng, guesses, is_rough=True), _TRIAL_SWEEPS)
-            if trial.height > climb.height + _WORTH_REGROUPING:
-                return trial
-        return None
+        climb.way = {}
+        starts = map(partial(self.start, rng, is_rough=True), regrouped(climb.beliefs, rng))
+        trials = map(partial(self.go_on, most=_TRIAL_SWEEPS), starts)  # Unlike a loop, these keep no earlier trial.
+        return next(filter(lambda trial: trial.height > climb.height + _WORTH_REGROUPING, trials), None)
 
     def go_on(self, climb: Climb, most: int = MOST_SWEEPS) -> Climb:
-        sweeps, origin = 0, dict[str, np.ndarray]()
+        sweeps, will_search, travelled = 0, False, dict[str, np.ndarray]()
         while not climb.has_settled and len(climb.trace) < most:
             self.sweep(climb)
             self._tell(len(climb.trace), climb.height)
+            for name in climb.way if will_search else ():
+                travelled[name] = travelled.pop(name, 0) + climb.way[name]
             is_due = (sweeps := sweeps + 1) % _SEARCH_EVERY == 0
             if self._together.names and climb.trace and (is_due or climb.has_settled):
                 self._move_together(climb)
             if is_due:
-                self._search(climb, origin)
-                origin = _points(climb.beliefs) if climb.run < _SEARCH_EVERY else {}
+                self._search(climb, travelled)
+                will_search, travelled = climb.run < _SEARCH_EVERY, {}
         return climb
 
     def sweep(self, climb: Climb) -> None:
         """It sets out from further along the last sweep's way, the further the longer that has paid."""
         stride = max(0, climb.run - 1) / (climb.run + 2)
-        beliefs, climb.before = _beyond(climb.beliefs, climb.before if stride else {}, stride), {}
-        for belief in climb.beliefs.values() if stride else ():
-            belief.forget()
+        way, climb.way = climb.way if stride else {}, {}
+        beliefs = dict(origin := _beyond(climb.beliefs, way, stride))
+        climb.beliefs = origin  # The way leads back, so there is no need to keep the points before the leap.
         for name in self._starter.order:
             beliefs[name] = self.bound.updated(name, beliefs)
         for rotation in self._rotations:
             beliefs |= rotation(beliefs)
         if (height := self.bound(beliefs)) >= climb.height:
-            climb.before, climb.beliefs, climb.run = _points(climb.beliefs), beliefs, climb.run + 1
+            climb.way = {name: _longer(way.get(name), stride, origin[name], beliefs[name]) for name in beliefs}
+            climb.beliefs, climb.run = beliefs, climb.run + 1
             climb.trace.append(height)
         else:
-            climb.is_stuck, climb.run = not stride, 0
+            del beliefs
+            climb.beliefs, climb.is_stuck, climb.run = _beyond(origin, way, -stride), not stride, 0
 
     def _move_together(self, climb: Climb) -> None:
         if (gain := (height := self.bound(tried := self._together(climb.beliefs))) - climb.height) > 0:
             climb.beliefs, climb.trace[-1] = tried, height
             if gain > _WORTH_A_SWEEP:
-                climb.is_stuck, climb.before = False, {}
+                climb.is_stuck, climb.way = False, {}
 
-    def _search(self, climb: Climb, origin: Points) -> None:
+    def _search(self, climb: Climb, way: Way) -> None:
         """Hooke and Jeeves's pattern search, along the way that several sweeps took. It helps where leaps fail."""
-        start = climb.beliefs
-        for length in _SEARCH_LENGTHS if origin else ():
-            if not (height := self.bound(tried := _beyond(start, origin, length))) > climb.height:
+        for length in np.diff(_SEARCH_LENGTHS, prepend=0) if way else ():
+            if not (height := self.bound(tried := _beyond(climb.beliefs, way, length))) > climb.height:
                 return
-            climb.beliefs, climb.trace[-1], climb.before = tried, height, {}
+            climb.beliefs, climb.trace[-1], climb.way = tried, height, {}
 
 
-def _points(beliefs: Mapping[str, Belief]) -> Points:
-    return {name: belief.point for name, belief in beliefs.items()}
+def _longer(way: np.ndarray | None, stride: float, origin: Belief, end: Belief) -> np.ndarray:
+    """The way of a leap, and then on from this origin to the end. It takes over the array."""
+    way = np.zeros(end.point.shape, np.float32) if way is None else way
+    for window in end.unknown.windows:
+        own = window.cut(way)
+        own[...] = np.clip(stride * own + (window.cut(end.point) - window.cut(origin.point)), -_FARTHEST, _FARTHEST)
+    return way
 
 
-def _beyond(beliefs: Mapping[str, Belief], origin: Points, length: float) -> dict[str, Belief]:
-    """Moved on by this multiple of their way from the origin."""
+def _beyond(beliefs: Mapping[str, Belief], way: Way, length: float) -> dict[str, Belief]:
+    """Moved on by this multiple of the way."""
     moved = dict(beliefs)
-    for name, before in origin.items():
-        point = np.asarray(beliefs[name].point - before)
-        point *= length
+    for name, own in way.items():
+        point = np.asarray(np.multiply(own, length, dtype=float))
         point += beliefs[name].point
         moved[name] = beliefs[name].moved(point)
     return moved

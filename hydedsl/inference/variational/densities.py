@@ -11,7 +11,7 @@ from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.variational.expansion import Expander, known, where
 from hydedsl.inference.variational.places import Place, Unsupposed, place_of
-from hydedsl.inference.variational.products import Product, Sum, scaled, times
+from hydedsl.inference.variational.products import Product, Sum, nodes_in, scaled, times
 from hydedsl.inference.variational.statistics import LOG, LOG_2_PI, LOG_REST, VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.tensors import Axis
 from hydedsl.network.distributions import FAMILIES
@@ -32,6 +32,23 @@ class Density:
     plain: Sum
     precision: Sum = field(default_factory=list)
     residual: Sum = field(default_factory=list)
+
+    @property
+    def terms(self) -> Sum:
+        return [*self.plain, *self.precision, *self.residual]
+
+    @property
+    def nodes(self) -> list[str]:
+        return sorted(nodes_in(self.terms))
+
+    @property
+    def size(self) -> int:
+        return prod(axis.length for axis in self.axes)
+
+    @property
+    def is_level(self) -> bool:
+        """Whether its precision is without data for each cell, such as a mask of blanks."""
+        return all(own.array.size < self.size for term in self.precision for own in term.data)
 
 
 def densities_of(expander: Expander, piece: Piece) -> list[Density]:

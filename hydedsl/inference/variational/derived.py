@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.variational.cellwise import Curved, Dirichlet, Gamma
 from hydedsl.inference.variational.densities import precision_of
@@ -57,10 +58,13 @@ class Derived:
         mean, added = ([mean_of(term, place.axes, self._unknowns) for term in own] for own in (terms, noise))
         added += variance_of(terms, place.axes, self._unknowns)
         means = np.array(means, copy=means is self._plan.known.values[piece.node.name] or None)
-        is_own = piece.mask[key := tuple(codes)]
-        for array, monomials in ((means, mean), (variances, added)):
-            found = total_of(monomials, self._beliefs, place.axes).along(place.axes)
-            array[key] = np.where(is_own, found if array is means else found.clip(0), array[key])
+        key = Cells(tuple(codes), tuple(axis.length for axis in place.axes)).key
+        for array, monomials, least in ((means, mean, -np.inf), (variances, added, 0)):
+            own = array[(*key, ...)]
+            np.maximum(
+                total_of(monomials, self._beliefs, place.axes).along(place.axes), least, out=own, where=piece.mask[key]
+            )
+            array[key] = own
         return means
 
     def _require_known(self, terms: Sum, noise: Sum) -> None:

@@ -68,7 +68,11 @@ def sample(
     attrs |= {"converged": int(fit.has_settled), "verdict": " ".join(words)}
     draws = _draws(fit, kept, (options.chains, options.draws), rng)
     moments = {**sampled_moments(fit, [n for n in plan.unsettled if n not in fit.moments], draws, rng), **fit.moments}
-    return posterior_tree(plan, draws, {}, attrs, _groups(plan, fit, moments))
+    bound = _bound(fit)
+    del fit  # Its beliefs make room for the result's copy of the data.
+    maker = Groups(plan)
+    groups = {g: maker.moments({name: getattr(moments[name], g) for name in plan.unsettled}) for g in Moments._fields}
+    return posterior_tree(plan, draws, {}, attrs, {**groups, "elbo": bound})
 
 
 def _to_store(plan: Plan, options: Options, keep: Sequence[str] | None) -> tuple[list[str], list[str]]:
@@ -107,13 +111,8 @@ def _draws(
     return Outputs(fit.plan, names, None).draws(fit, np.empty((*layout, 0)), rng) if names else {}
 
 
-def _groups(plan: Plan, fit: Approximation, moments: Mapping[str, Moments]) -> dict[str, xr.Dataset]:
-    maker = Groups(plan)
-    groups = {
-        group: maker.moments({name: getattr(moments[name], group) for name in plan.unsettled})
-        for group in ("mean", "sd")
-    }
+def _bound(fit: Approximation) -> xr.Dataset:
     bound = xr.Dataset({"trace": ("step", np.array(fit.trace))})
     if fit.shares:
         bound["share"] = xr.DataArray(list(fit.shares.values()), {"node": list(fit.shares)})
-    return {**groups, "elbo": bound}
+    return bound

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown
-from hydedsl.inference.variational.layouts import Layout, apply
+from hydedsl.inference.variational.beliefs import Belief, Messages, Told, Unknown
+from hydedsl.inference.variational.layouts import Layout
 from hydedsl.inference.variational.statistics import LOG_2_PI, VALUE, Stat, expected, exponential
+from hydedsl.inference.variational.windows import Joined, Window
 
 SHARP = 1e-12
 """The variance at a start."""
 _MOST_STEPS, _MOST_HALVINGS = 60, 8
 _LONGEST_STEP = 4.0  # In the exponent of an `exp`.
-_CELLS_AT_ONCE = 2**14
 _SMALL_GAIN, _ROUNDING = 0.02, 1e-11
 
 type Curves = Mapping[tuple[Stat, ...], np.ndarray]
@@ -26,7 +26,7 @@ type Curves = Mapping[tuple[Stat, ...], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Belief):
-    """Its `point` is its mean. `entropies` are by unit, or their average. Lone cells need no `kept_bends`."""
+    """Its `point` is its mean. `entropies` are by unit, or their average. A large node has no `kept_bends`."""
 
     kept_bends: np.ndarray | None
     covariances: np.ndarray
@@ -47,7 +47,7 @@ class Gaussian(Belief):
     @property
     def bends(self) -> np.ndarray:
         """Minus half its precision."""
-        return -0.5 / np.maximum(self.covariances, 1e-300) if self.kept_bends is None else self.kept_bends
+        return self.unknown.layout.bends_of(self.covariances) if self.kept_bends is None else self.kept_bends
 
     def moved(self, point: np.ndarray) -> Self:
         return replace(self, point=point)
@@ -71,43 +71,67 @@ class Gaussian(Belief):
     def _covariance(self, one: Stat, other: Stat) -> np.ndarray:
         return self.variance
 
-    def improved(self, messages: Messages) -> Self:
-        level = np.zeros([1] * self.point.ndim)
-        slopes = messages.slopes.get(VALUE, level)
+    def _cut(self, window: Window) -> Self:
+        bends = None if self.kept_bends is None else window.cut(self.kept_bends, 2)
+        covariances, entropies = window.cut(self.covariances, 2), window.cut(self.entropies)
+        return type(self)(self.unknown.part(window), window.cut(self.point), bends, covariances, entropies)
+
+    def improved(self, told: Told) -> Self:
+        unknown, layout = self.unknown, self.unknown.layout
+        if not unknown.is_cut:
+            [(_, messages)] = told
+            return self._improved(messages)
+        if layout.lags:
+            return self._stepped_in_place(told)
+        point, covariances, entropy = Joined(unknown.whole), Joined(unknown.whole, 2), 0.0
+        for window, messages in told:
+            part = self.part(window)._improved(messages)
+            point.put(window, part.point)
+            covariances.put(window, part.covariances)
+            entropy += part.entropy
+        return type(self)(unknown, point.array, None, covariances.array, layout.average(entropy))
+
+    def _improved(self, messages: Messages) -> Self:
+        slopes, bends, curves = self.sorted_out(messages)
+        return self._with_entropies().climbed(slopes, bends, curves) if curves else self._stepped(bends, slopes)
+
+    def sorted_out(self, messages: Messages) -> tuple[np.ndarray, np.ndarray, Curves]:
+        slopes = messages.slopes.get(VALUE, np.zeros([1] * self.point.ndim))
         bends = messages.bends.get((VALUE, VALUE), 0 * self.unknown.layout.identity)
-        curves: Curves = {(stat,): weights for stat, weights in messages.slopes.items() if stat != VALUE}
-        if curves:
-            return self._climbed_in_parts(slopes, bends, curves)
-        return self._stepped(bends, slopes)
-
-    def _climbed_in_parts(self, slopes: np.ndarray, bends: np.ndarray, curves: Curves) -> Self:
-        """A few units at a time, so that the many arrays of a climb stay small."""
-        layout, shape = self.unknown.layout, self.point.shape
-        axis = max(
-            (axis for axis in range(len(shape)) if axis not in layout.own_axes), key=shape.__getitem__, default=-1
-        )
-        if axis < 0 or self.point.size <= _CELLS_AT_ONCE:
-            return self.climbed(slopes, bends, curves)
-        pairing, size = (*shape, layout.lags + 1, layout.width), max(1, _CELLS_AT_ONCE * shape[axis] // self.point.size)
-        point, covariances, entropy = np.empty(shape), np.empty(pairing), 0.0
-        new_bends = np.empty(pairing) if layout.own_axes else None
-        for start in range(0, shape[axis], size):
-            key = (*[slice(None)] * axis, slice(start, start + size))
-
-            def cut(array: Any, key: tuple = key) -> Any:
-                return array[key] if np.ndim(array) > axis and array.shape[axis] > 1 else array
-
-            unknown = replace(self.unknown, layout=replace(layout, shape=point[key].shape, latent=cut(layout.latent)))
-            part = Gaussian(unknown, *map(cut, (self.point, self.kept_bends, self.covariances, self.entropies)))
-            part = part._with_entropies().climbed(cut(slopes), cut(bends), {s: cut(w) for s, w in curves.items()})
-            point[key], covariances[key], entropy = part.point, part.covariances, entropy + part.entropy
-            if new_bends is not None:
-                new_bends[key] = part.bends
-        return type(self)(self.unknown, point, new_bends, covariances, np.array(entropy / layout.total(np.ones(()))))
+        return slopes, bends, {(stat,): weights for stat, weights in messages.slopes.items() if stat != VALUE}
 
     def _with_entropies(self) -> Self:
         """Of each unit, in place of their average."""
-        return self if self.entropies.ndim else self._stepped(self.bends, np.zeros(self.point.shape))
+        if self.kept_bends is not None:
+            return self
+        return replace(
+            self, kept_bends=(bends := self.bends), entropies=self.unknown.layout.solve(bends, self.point)[2]
+        )
+
+    def _stepped_in_place(self, told: Told) -> Self:
+        """A long chain is one unit, with no room for a climb. It takes one step, in the arrays of its messages."""
+        layout, longest = self.unknown.layout, np.inf
+        slopes, bends = (Joined(self.unknown.whole, extra, layout.empty) for extra in (0, 2))
+        for window, messages in told:
+            own_slopes, own_bends, curves = (part := self.part(window)).sorted_out(messages)
+            for stats, weights in curves.items():
+                found = expected(stats, part.point, part.variance)
+                own_slopes = own_slopes + weights * found.by_mean
+                own_bends = own_bends + layout.identity * (weights * found.by_variance)[..., None, None]
+            slopes.put(window, np.broadcast_to(own_slopes, part.point.shape))
+            bends.put(window, own_bends)
+            longest = min(longest, _longest_step(curves))
+        is_own = not self.unknown.whole.is_level(bends.array, 2)
+        step, covariances, entropies = layout.solve(bends.array if is_own else bends.array.copy(), slopes.array, True)
+        point = np.add(self.point, step.clip(-longest, longest, out=step), out=step)
+        return type(self)(self.unknown, point, None, covariances, entropies)
+
+    def halfway_back(self, old: Gaussian) -> Self:
+        """After such a step, whose arrays it takes over."""
+        for own, other in ((self.point, old.point), (self.covariances, old.covariances)):
+            own += other
+            own /= 2
+        return replace(self, entropies=self.unknown.layout.average(self.unknown.layout.entropy_of(self.covariances)))
 
     def _stepped(self, bends: np.ndarray, slopes: np.ndarray, longest: float = np.inf) -> Self:
         step, covariances, entropies = self.unknown.layout.solve(bends, slopes)
@@ -116,8 +140,8 @@ class Gaussian(Belief):
 
     def climbed(self, slopes: np.ndarray, bends: np.ndarray, curves: Curves) -> Self:
         """By natural gradients, each unit with the longest step that does not lower its own share of the bound."""
-        layout, orders = self.unknown.layout, [abs(stats[0].order) for stats in curves if stats[0].kind == "exp"]
-        longest, share = _LONGEST_STEP / max(orders) if orders else np.inf, _Share(layout, self, slopes, bends, curves)
+        layout, longest = self.unknown.layout, _longest_step(curves)
+        share = _Share(layout, self, slopes, bends, curves)
         belief, (height, by_mean, by_variance) = self, share.at(self)
         for _ in range(_MOST_STEPS):
             aim = bends + layout.identity * by_variance[..., None, None]
@@ -138,16 +162,24 @@ class Gaussian(Belief):
         return belief
 
     def turned(self, matrix: np.ndarray) -> Self:
-        """The belief of this matrix times each vector."""
-        layout, back = self.unknown.layout, np.linalg.inv(matrix).T
+        """The belief of this matrix times each vector. It takes over the arrays of a large node."""
+        layout = self.unknown.layout
+        entropies = self.entropies + layout.average(layout.total(layout.vectors) * np.linalg.slogdet(matrix)[1])
+        if not self.unknown.is_cut:
+            bends = layout.turned(np.linalg.inv(matrix).T, self.bends)
+            covariances = layout.turned(matrix, self.covariances)
+            return type(self)(self.unknown, layout.turned(matrix, self.point), bends, covariances, entropies)
+        is_level = self.unknown.whole.is_level(self.covariances, 2)
+        for window in self.unknown.windows:
+            part = self.part(window)
+            for array in (part.point,) if is_level else (part.point, part.covariances):
+                array[...] = part.unknown.layout.turned(matrix, array)
+        covariances = layout.turned(matrix, self.covariances) if is_level else self.covariances
+        return type(self)(self.unknown, self.point, None, covariances, entropies)
 
-        def both_sides(side: np.ndarray, pairing: np.ndarray) -> np.ndarray:
-            return layout.outward((side @ layout.inward(pairing).swapaxes(-3, -2) @ side.T).swapaxes(-3, -2))
 
-        mean = layout.outward(apply(matrix, layout.inward(self.point)))
-        entropies = self.entropies + layout.vectors * np.linalg.slogdet(matrix)[1]
-        bends, covariances = both_sides(back, self.bends), both_sides(matrix, self.covariances)
-        return type(self)(self.unknown, mean, bends, covariances, entropies)
+def _longest_step(curves: Curves) -> float:
+    return min((_LONGEST_STEP / abs(stats[0].order) for stats in curves if stats[0].kind == "exp"), default=np.inf)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from hydedsl.inference.memory import require_room
 from hydedsl.inference.variational.approximation import Approximation, Draws
 from hydedsl.inference.variational.statistics import LOG_2_PI
 from hydedsl.lowering.lower import lower
+from hydedsl.native.tracing import untraced
 from hydedsl.plan import Plan
 from hydedsl.plan.passes import Passes, run_passes
 
@@ -154,6 +155,7 @@ def passes_for_gradients(plan: Plan) -> Passes:
     return passes
 
 
+@untraced
 def by_gradients(plan: Plan, init: Mapping[str, np.ndarray], rng: np.random.Generator, tell: Tell) -> Approximation:
     target = Target(lower(passes := passes_for_gradients(plan)))
     if not target.size:
@@ -222,6 +224,7 @@ def _up_to_walls(fit: _Fit, rng: np.random.Generator, tell: Tell) -> _Fit:
     return replace(fit, trace=trace, has_settled=misses == _PATIENCE)
 
 
+@untraced
 def _drawer(target: Target, names: Sequence[str], fit: _Fit | None = None) -> Draws:
     read = target.reader(names, whole=True)
     return lambda count, rng: read(fit.valid_points(count, rng) if fit else np.empty((count, 0)), rng)

@@ -8,9 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from hydedsl.inference.variational.beliefs import Messages, Unknown
+from hydedsl.inference.variational.beliefs import Told, Unknown
 from hydedsl.inference.variational.cellwise import Categorical, picked
 from hydedsl.inference.variational.statistics import IMPOSSIBLE, PAIRS, STATES, Stat
+from hydedsl.inference.variational.windows import Window, joined
 from hydedsl.kernels import expectation
 
 _LEAST_LOG = -300.0  # An outlier must not rule a state out.
@@ -61,9 +62,13 @@ class Markov(Categorical):
             return self.pairs
         return np.roll(self.moment(STATES), 1, 1 + _time(self.unknown))[:, None] * self.moment(STATES)
 
-    def improved(self, messages: Messages) -> Self:
-        unknown, states = self.unknown, self.unknown.size
-        logs = messages.slopes[PAIRS] + messages.slopes.get(STATES, 0)
+    def _cut(self, window: Window) -> Self:
+        return replace(super()._cut(window), pairs=None if self.pairs is None else window.cut(self.pairs))
+
+    def improved(self, told: Told) -> Self:
+        unknown, states, none = self.unknown, self.unknown.size, np.zeros(())
+        parts = ((window, own.slopes.get(PAIRS, none) + own.slopes.get(STATES, none)) for window, own in told)
+        logs = joined(unknown.whole, parts)
         if (latent := unknown.layout.latent) is not None:
             allowed = latent | (np.nan_to_num(unknown.given) == np.arange(states).reshape(-1, *[1] * latent.ndim))
             logs = np.where(allowed, logs, -np.inf)

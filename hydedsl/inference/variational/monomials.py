@@ -9,7 +9,7 @@ from itertools import combinations, product
 import numpy as np
 
 from hydedsl.evaluate.counting import run
-from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown
+from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown, add_to
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.products import Atom, Product, Sum
@@ -33,7 +33,7 @@ class Mean:
         return [self.index.read(belief.moment(self.stat))]
 
     def tell(self, messages: Messages, slopes: Tensor) -> None:
-        _add(messages.slopes, self.stat, self.index.spread(slopes))
+        add_to(messages.slopes, self.stat, self.index.spread(slopes))
 
 
 class Covariance:
@@ -52,11 +52,7 @@ class Covariance:
         return [self._cells.read(belief.covariance(*self.stats)), *self._are_one]
 
     def tell(self, messages: Messages, slopes: Tensor) -> None:
-        _add(messages.bends, self.stats, self.index.spread(slopes))
-
-
-def _add[K](sums: dict[K, np.ndarray], key: K, array: np.ndarray) -> None:
-    sums[key] = np.asarray(sums[key] + array) if key in sums else array
+        add_to(messages.bends, self.stats, self.index.spread(slopes))
 
 
 def _where_zero(tensor: Tensor) -> Tensor:

@@ -11,12 +11,14 @@ from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.inference.variational.approximation import Approximation, Draws, Moments
+from hydedsl.inference.variational.beliefs import Belief
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.climbing import Climber
 from hydedsl.inference.variational.derived import Derived
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.monomials import Beliefs
+from hydedsl.inference.variational.propriety import require_proper
 from hydedsl.inference.variational.statistics import STATES, VALUE, NotBlocks
 from hydedsl.inference.variational.structure import Structure
 from hydedsl.network.network import reachable
@@ -30,11 +32,14 @@ def by_messages(
     if not climb.trace:
         raise InferenceError("the bound is not finite", hint="look for values that are far too large, or priors of 0")
     beliefs, shares = climb.beliefs, bound.shares(climb.beliefs)
-    if name := next((factor.density.node for factor in bound.factors if factor.meets_a_zero(beliefs)), None):
+    parts = [part for factor in bound.factors for part in factor.parts]
+    if name := next((part.node for part in parts if part.meets_a_zero(beliefs)), None):
         message = f"the fit found no labels at which the chances of `{name}` are above 0"
         raise InferenceError(message, plan.network.nodes[name].span, "leave `method` out, to sum over them exactly")
-    for factor in bound.factors:
-        factor.forget()
+    for part in parts:
+        part.forget()
+    climb.way = {}
+    require_proper(bound, beliefs, rng)
     return Approximation(
         plan,
         "message passing",
@@ -74,6 +79,16 @@ def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
     return draws
 
 
+def _means(belief: Belief) -> np.ndarray:
+    latent = belief.unknown.layout.latent
+    return np.where(True if latent is None else latent, belief.moment(VALUE), belief.unknown.given)
+
+
+def _variances(belief: Belief) -> np.ndarray:
+    latent, known = belief.unknown.layout.latent, np.where(np.isnan(belief.unknown.given), np.nan, 0)
+    return np.where(True if latent is None else latent, belief.covariance(), known)
+
+
 def _moments(structure: Structure, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
     for each in beliefs.values():
         each.forget()
@@ -84,17 +99,14 @@ def _moments(structure: Structure, beliefs: Beliefs) -> Iterator[tuple[str, Mome
         node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
         if node.labels is not None:
             if isinstance(belief, Categorical) and name not in others:
-                chances, latent = belief.moment(STATES), belief.unknown.layout.latent
+                chances, latent = belief.by_parts(lambda part: part.moment(STATES)), belief.unknown.layout.latent
                 chances = chances if latent is None else np.where(latent | ~np.isnan(given), chances, np.nan)
                 yield name, Moments.of_chances(np.moveaxis(chances, 0, -1))
             continue
-        mean, variance = given, np.where(np.isnan(given), np.nan, 0)
         if belief:
-            is_own = True if belief.unknown.layout.latent is None else belief.unknown.layout.latent
-            mean, variance = (
-                np.where(is_own, belief.moment(VALUE), mean),
-                np.where(is_own, belief.covariance(), variance),
-            )
+            mean, variance = belief.by_parts(_means), belief.by_parts(_variances)
+        else:
+            mean, variance = given, np.where(np.isnan(given), np.nan, 0)
         with suppress(NotBlocks):
             for piece in others.get(name, ()):
                 mean = derived.written(piece, mean, variance)

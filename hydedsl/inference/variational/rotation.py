@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
 from scipy.optimize import minimize
 
-from hydedsl.inference.variational.beliefs import Unknown
-from hydedsl.inference.variational.bound import Bound, Factor
+from hydedsl.inference.variational.beliefs import Messages, Unknown
+from hydedsl.inference.variational.bound import Bound
+from hydedsl.inference.variational.factors import Factor
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.products import Product, nodes_in
-from hydedsl.inference.variational.statistics import VALUE
 from hydedsl.inference.variational.tensors import Axis, Tensor, contract
+from hydedsl.inference.variational.windows import Window
 
 _WIDEST, _MOST_STEPS = 48, 25
 
@@ -44,8 +46,8 @@ class Rotation:
         matrix = best.x.reshape(width, width)
         turns = zip(self.sides, (first.belief, second.belief), (matrix, np.linalg.inv(matrix).T), strict=True)
         turned = {name: belief.turned(own) for name, belief, own in turns} if best.fun < 0 else {}
-        for factor in self.shared:
-            factor.carry_over(beliefs, {**beliefs, **turned})
+        for part in (part for factor in self.shared for part in factor.parts):
+            part.carry_over(beliefs, {**beliefs, **turned})
         return turned
 
 
@@ -56,29 +58,10 @@ class _Side:
         belief, layout = beliefs[name], bound.unknowns[name].layout
         assert isinstance(belief, Gaussian)
         self.belief, self.count = belief, layout.total(layout.vectors)
-        messages = bound.messages(name, beliefs, factors)
-        bends = messages.bends.get((VALUE, VALUE), 0 * layout.identity)
-        slopes = messages.slopes.get(VALUE, np.zeros([1] * belief.point.ndim))
-        rows = [Axis(length) for length in layout.inward(belief.point).shape[:-1]]
-        k, j, a, b, lag = *(Axis(layout.width) for _ in range(4)), Axis(layout.lags + 1)
-
-        def tensor(array: np.ndarray, *axes: Axis) -> Tensor:
-            return Tensor.of(layout.inward(array), (*rows, *axes))
-
-        def summed(kept: tuple[Axis, ...], *tensors: Tensor) -> np.ndarray:
-            over = (*rows, lag) if len(kept) == 4 else rows
-            return np.broadcast_to(contract(1, tensors, over, kept).along(kept), [layout.width] * len(kept))
-
-        mean, weights = tensor(belief.point, a), tensor(bends, k, lag, j)
-        self.linear = summed((k, a), tensor(slopes, k), mean)
-        self._of_means = summed(
-            (k, a, j, b), weights, mean, tensor(layout.partners(belief.point), Axis(layout.width), lag, b)
-        )
-        self._of_spread = summed((k, a, j, b), weights, tensor(belief.covariances, a, lag, b))
-        size = layout.width**2
-        self._of_means, self._of_spread = (each.reshape(size, size) for each in (self._of_means, self._of_spread))
-        self._bends = (both := self._of_means + self._of_spread) + both.T
-        self._slopes = self.linear.ravel() + (self._of_spread + self._of_spread.T) @ np.eye(layout.width).ravel()
+        parts = (_sums(belief, *told) for told in bound.told(name, beliefs, factors))
+        self.linear, of_means, of_spread = reduce(lambda one, other: tuple(map(np.add, one, other)), parts)
+        self._bends = (both := of_means + of_spread) + both.T
+        self._slopes = self.linear.ravel() + (of_spread + of_spread.T) @ np.eye(layout.width).ravel()
 
     def gain(self, matrix: np.ndarray, back: np.ndarray) -> tuple[float, np.ndarray]:
         """And its slopes. `back` is the transpose of the matrix's inverse."""
@@ -86,6 +69,30 @@ class _Side:
         pull = self._bends @ move
         gain = move @ (self._slopes + pull / 2) + self.count * np.linalg.slogdet(matrix)[1]
         return gain, (self._slopes + pull).reshape(matrix.shape) + self.count * back
+
+
+def _sums(belief: Gaussian, window: Window, messages: Messages) -> tuple[np.ndarray, ...]:
+    """Over some rows: the slopes times the means, and the bends times the means' products and the covariances."""
+    earlier = belief.part(wider := window._replace(start=max(0, window.start - belief.unknown.layout.lags)))
+    partners = window.within(wider).cut(earlier.unknown.layout.partners(earlier.point), 2)
+    layout, (slopes, bends, _) = (part := belief.part(window)).unknown.layout, part.sorted_out(messages)
+    rows = [Axis(length) for length in layout.inward(part.point).shape[:-1]]
+    k, j, a, b, lag = *(Axis(layout.width) for _ in range(4)), Axis(layout.lags + 1)
+
+    def tensor(array: np.ndarray, *axes: Axis) -> Tensor:
+        return Tensor.of(layout.inward(array), (*rows, *axes))
+
+    def summed(kept: tuple[Axis, ...], *tensors: Tensor) -> np.ndarray:
+        over, size = (*rows, lag) if len(kept) == 4 else rows, layout.width ** (len(kept) // 2)
+        found = contract(1, tensors, over, kept).along(kept)
+        return np.broadcast_to(found, [layout.width] * len(kept)).reshape(size, size)
+
+    mean, weights = tensor(part.point, a), tensor(bends, k, lag, j)
+    return (
+        summed((k, a), tensor(slopes, k), mean),
+        summed((k, a, j, b), weights, mean, tensor(partners, Axis(layout.width), lag, b)),
+        summed((k, a, j, b), weights, tensor(part.covariances, a, lag, b)),
+    )
 
 
 def rotations_of(bound: Bound) -> Iterator[Rotation]:

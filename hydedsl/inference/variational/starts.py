@@ -10,13 +10,15 @@ from hydedsl.errors import InferenceError
 from hydedsl.evaluate.cells import ramp
 from hydedsl.inference.variational import cellwise
 from hydedsl.inference.variational.beliefs import Belief, Unknown
-from hydedsl.inference.variational.bound import Bound, Factor
+from hydedsl.inference.variational.bound import Bound
+from hydedsl.inference.variational.factors import Factor
 from hydedsl.inference.variational.products import Atom, nodes_in
 from hydedsl.inference.variational.rotation import Rotation
 from hydedsl.inference.variational.statistics import STATES, VALUE
 
 # While the sources find their places, the data counts as if its noise were so much smaller.
 _ON_DATA, _ON_PRODUCTS = 100.0, 10.0
+_ON_MIXED_PRIORS = 1e4  # For their labels alone, which then part the cells outright.
 _ROUNDS_FOR_NOISE, _ROUNDS_FOR_SOURCES = 2, 4
 _OFF_THE_END = 0.01
 _ALIKE, _IDLE, _MOST_SPLITS = 0.25, 0.1, 3
@@ -48,6 +50,9 @@ class Starter:
             if factor.density.residual
             and (factor.density in of_data or any(len(term.atoms) > 1 for term in factor.density.residual))
         }
+        mixed = (f for f in bound.factors if f.density not in of_data and labels & nodes_in(f.density.precision))
+        for_labels = self._emphasis | dict.fromkeys(mixed, _ON_MIXED_PRIORS)
+        self._emphases = {name: for_labels if name in labels else self._emphasis for name in unknowns}
         self.order = sorted(unknowns, key=lambda name: (name in self._scales, name in self.scattered))
 
     @cached_property
@@ -97,21 +102,20 @@ class Starter:
                 beliefs[name] = bound.updated(name, beliefs)
         for _ in range(0 if init or not self.scattered else _ROUNDS_FOR_SOURCES):
             for name in (*(name for name in order if name in self.scattered), *followers):
-                beliefs[name] = bound.updated(name, beliefs, self._emphasis)
+                beliefs[name] = bound.updated(name, beliefs, self._emphases[name])
             for rotation in rotations:
                 beliefs |= rotation(beliefs)
         return beliefs
 
     def _guess(self, name: str, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> np.ndarray:
         unknown = self._bound.unknowns[name]
-        guess = self._unaided(unknown, rng)
         if (given := init.get(name)) is None:
-            return guess
-        if issubclass(unknown.family, cellwise.Categorical) and given.ndim < guess.ndim:
-            given = np.where(np.isnan(given), np.nan, given == ramp(unknown.size, 0, guess.ndim))
+            return self._unaided(unknown, rng)
+        if issubclass(unknown.family, cellwise.Categorical) and given.ndim == len(unknown.layout.shape):
+            given = np.where(np.isnan(given), np.nan, given == ramp(unknown.size, 0, given.ndim + 1))
         if issubclass(unknown.family, cellwise.Gamma | cellwise.Dirichlet):
             given = self._inside(unknown, given)
-        return np.where(np.isnan(given), guess, given)
+        return np.where(blank, self._unaided(unknown, rng), given) if (blank := np.isnan(given)).any() else given
 
     def _inside(self, unknown: Unknown, given: np.ndarray) -> np.ndarray:
         """Positive values, or chances, just off the ends of their range."""
@@ -135,31 +139,35 @@ class Starter:
 
 def regrouped(beliefs: Mapping[str, Belief], rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
     """Guesses in which a label that is idle, or much like another, takes part of a large one, or nothing."""
+
+    def guesses(name: str, spare: int, heir: int, large: int | None) -> dict[str, np.ndarray]:
+        chances = (found := {other: guess_from(own) for other, own in beliefs.items()})[name]
+        chances[heir] += chances[spare]
+        chances[spare] = 0
+        if large is not None:
+            chances[spare] = chances[large] * rng.random(chances.shape[1:])
+            chances[large] -= chances[spare]
+        return found
+
     for name, belief in beliefs.items():
-        if not isinstance(belief, cellwise.Categorical) or belief.unknown.size < 3:
-            continue
-        chances = belief.moment(STATES)
-        rows = chances.reshape(len(chances), -1)
-        masses, overlaps = rows.sum(axis=1), rows @ rows.T
-        alike = np.triu(overlaps / np.sqrt(np.outer(*[overlaps.diagonal().clip(1e-100)] * 2)), 1)
-        has_twins, has_idle = alike.max() > _ALIKE, masses.min() < _IDLE * masses.mean()
-        if not (has_twins or has_idle):
-            continue
-        spare, heir = np.unravel_index(alike.argmax(), alike.shape) if has_twins else (masses.argmin(), masses.argmax())
-        others, merged = {other: guess_from(own) for other, own in beliefs.items()}, chances.copy()
-        merged[heir] += merged[spare]
-        merged[spare] = 0
-        for large in [code for code in np.argsort(-masses) if code != spare][:_MOST_SPLITS]:
-            split = merged.copy()
-            split[spare] = split[large] * rng.random(split.shape[1:])
-            split[large] -= split[spare]
-            yield {**others, name: split}
-        if has_twins:
-            yield {**others, name: merged}
+        if isinstance(belief, cellwise.Categorical) and belief.unknown.size > 2:
+            for move in _moves(guess_from(belief).reshape(belief.unknown.size, -1)):
+                yield guesses(name, *move)
+
+
+def _moves(chances: np.ndarray) -> list[tuple[int, int, int | None]]:
+    """A spare label, the one that inherits its cells, and any of which it then takes a part."""
+    masses, overlaps = chances.sum(axis=1), chances @ chances.T
+    alike = np.triu(overlaps / np.sqrt(np.outer(*[overlaps.diagonal().clip(1e-100)] * 2)), 1)
+    if not (has_twins := bool(alike.max() > _ALIKE)) and masses.min() >= _IDLE * masses.mean():
+        return []
+    spare, heir = np.unravel_index(alike.argmax(), alike.shape) if has_twins else (masses.argmin(), masses.argmax())
+    larger = [int(code) for code in np.argsort(-masses) if code != spare][:_MOST_SPLITS]
+    return [(int(spare), int(heir), large) for large in (*larger, *[None] * has_twins)]
 
 
 def guess_from(belief: Belief) -> np.ndarray:
     """As a start takes it."""
     is_label = isinstance(belief, cellwise.Categorical)
-    mean = belief.moment(STATES if is_label else VALUE)
-    return mean.clip(1e-12) if is_label or isinstance(belief, cellwise.Dirichlet) else mean
+    least = 1e-12 if is_label or isinstance(belief, cellwise.Dirichlet) else -np.inf
+    return belief.by_parts(lambda part: part.moment(STATES if is_label else VALUE).clip(least))

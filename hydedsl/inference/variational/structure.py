@@ -149,7 +149,7 @@ def require_linear(term: Product) -> None:
 def _note(density: Density, uses: dict[str, _Uses]) -> None:
     if shared := nodes_in(density.precision) & nodes_in(density.residual):
         raise NotBlocks(f"both the mean and the spread of `{density.node}` depend on `{min(shared)}`")
-    for term in (*density.plain, *density.precision, *density.residual):
+    for term in density.terms:
         for atom in term.atoms:
             uses[atom.node].stats.add(atom.stat)
         require_linear(Product(atoms=tuple(atom for atom in term.atoms if atom.stat != STATES)))
@@ -182,7 +182,8 @@ def _unknown(expander: Expander, pieces: Sequence[Piece], uses: _Uses) -> Unknow
             is_coupled = True
     is_coupled |= not all(_share_a_unit(*pair, layout) for pair in uses.squared)
     size = expander.counts.get(node.name, (pieces[0].event_axes or (0,))[0])
-    return Unknown(node.name, family, layout, plan.known.values[node.name], size, is_coupled)
+    has_curves = any(stat.kind == "exp" for stat in uses.stats)
+    return Unknown(node.name, family, layout, plan.known.values[node.name], size, is_coupled, has_curves)
 
 
 def _family(pieces: Sequence[Piece], uses: _Uses) -> type[Belief]:

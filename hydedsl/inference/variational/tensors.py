@@ -31,12 +31,16 @@ class Tensor(NamedTuple):
     @classmethod
     def of(cls, array: np.ndarray, axes: Sequence[Axis]) -> Tensor:
         """Without the axes along which the array is broadcast."""
+        if 1 not in array.shape and 0 not in array.strides:
+            return cls(array, tuple(axes[: array.ndim]))
         kept = [length > 1 and stride != 0 for length, stride in zip(array.shape, array.strides, strict=True)]
         key = (*(slice(None) if flag else 0 for flag in kept), ...)
         return cls(array[key], tuple(axis for axis, flag in zip(axes, kept, strict=False) if flag))
 
     def along(self, axes: Sequence[Axis]) -> np.ndarray:
         """A view that broadcasts against these axes, which include its own."""
+        if axes == self.axes:
+            return self.array
         array = self.array.transpose([self.axes.index(axis) for axis in axes if axis in self.axes])
         return array[(*(slice(None) if axis in self.axes else None for axis in axes), ...)]
 
@@ -67,22 +71,29 @@ def paired(operation: np.ufunc, one: Tensor, other: Tensor) -> Tensor:
 
 def contract(scale: float, tensors: Sequence[Tensor], axes: Collection[Axis], kept: Collection[Axis] = ()) -> Tensor:
     """The product, summed over all the `axes` but those `kept`. The result may be a view of one of the tensors."""
-    present = axes_of(tensors)
-    scale *= prod(axis.length for axis in axes if axis not in present and axis not in kept)
-    scale *= prod(float(tensor.array) for tensor in tensors if not tensor.axes)
-    if not (tensors := sorted((each for each in tensors if each.axes), key=lambda each: each.array.size)):
+    repeats, order, left, formula, path = _recipe(tuple([tensor.axes for tensor in tensors]), tuple(axes), tuple(kept))
+    scale *= repeats * prod([float(tensor.array) for tensor in tensors if not tensor.axes])
+    if not (arrays := [tensors[place].array for place in order]):
         return Tensor(np.array(scale))
-    left = tuple(axis for axis in kept if axis in present)
-    arrays = [tensor.array for tensor in tensors]
-    size = prod(axis.length for axis in left)
-    if scale != 1 and arrays[0].size < size:
+    if scale != 1 and arrays[0].size < prod([axis.length for axis in left]):
         arrays[0], scale = arrays[0] * scale, 1
-    places = tuple(tuple(map(present.index, each)) for each in (*(tensor.axes for tensor in tensors), left))
-    formula, path = _route(places, tuple(axis.length for axis in present))
     result = np.asarray(np.einsum(formula, *arrays, optimize=path))
     if scale != 1:
         result = np.multiply(result, scale, out=result if is_new(result, arrays) else np.empty(result.shape))
     return Tensor(result, left)
+
+
+@lru_cache(maxsize=4096)
+def _recipe(
+    inputs: tuple[tuple[Axis, ...], ...], axes: tuple[Axis, ...], kept: tuple[Axis, ...]
+) -> tuple[int, list[int], tuple[Axis, ...], str, list | bool]:
+    """The length of the axes that no input has; the inputs with any, smallest first; the result's axes; the route."""
+    present = tuple(dict.fromkeys(axis for own in inputs for axis in own))
+    repeats = prod(axis.length for axis in axes if axis not in present and axis not in kept)
+    order = sorted((at for at, own in enumerate(inputs) if own), key=lambda at: prod(a.length for a in inputs[at]))
+    left = tuple(axis for axis in kept if axis in present)
+    places = tuple(tuple(map(present.index, each)) for each in (*(inputs[at] for at in order), left))
+    return repeats, order, left, *_route(places, tuple(axis.length for axis in present))
 
 
 def is_new(result: np.ndarray, sources: Iterable[np.ndarray]) -> bool:
@@ -94,7 +105,8 @@ def _route(places: tuple[tuple[int, ...], ...], lengths: tuple[int, ...]) -> tup
     """The order of the pairs decides everything: the best makes no array over rows, columns and sources together."""
     *inputs, output = ("".join(ascii_letters[place] for place in each) for each in places)
     formula = f"{','.join(inputs)}->{output}"
-    if len(inputs) == 1 or prod(lengths) < _SMALL:
+    is_plain = len(inputs) == 2 and (len(output) == len(lengths) or (inputs[0] == inputs[1] and not output))
+    if len(inputs) < 2 or is_plain or prod(lengths) < _SMALL:
         return formula, False
     blanks = [np.broadcast_to(0.0, [lengths[place] for place in each]) for each in places[:-1]]
     search = "optimal" if len(inputs) <= _FEW_TO_SEARCH else "greedy"
@@ -118,14 +130,21 @@ class Index:
         self._picked = axes_of(picks := [codes[place] for place in self._gathered])
         self._lengths = [shape[place] for place in self._gathered]
         self._others = [place for place in range(len(shape)) if place not in self._gathered]
+        self._order = (*self._gathered, *self._others)
+        self._back = sorted(range(len(shape)), key=self._order.__getitem__)
+        self._other_axes = tuple(self._sliced.get(place, _ONE) for place in self._others)
+        self._is_whole = [part.stop - part.start == length for part, length in zip(self._slices, shape, strict=True)]
         if picks:
             self._flat = np.ravel_multi_index([code.along(self._picked) for code in picks], self._lengths)
 
     def read(self, array: np.ndarray) -> Tensor:
-        pairs = zip(self._slices, array.shape, strict=True)
-        key: tuple = (*(part if length > 1 else slice(None) for part, length in pairs), ...)
-        view = array[key].transpose(*self._gathered, *self._others)
-        count, others = len(self._gathered), [self._sliced.get(place, _ONE) for place in self._others]
+        if not all(self._is_whole):
+            pairs = zip(self._slices, array.shape, strict=True)
+            key: tuple = (*[part if length > 1 else slice(None) for part, length in pairs], ...)
+            array = array[key]
+        if not self._gathered:
+            return Tensor.of(array, self._other_axes)
+        view, count, others = array.transpose(self._order), len(self._gathered), self._other_axes
         if prod(view.shape[:count]) == 1:
             return Tensor.of(view.reshape(view.shape[count:]), others)
         rows = np.broadcast_to(view, (*self._lengths, *view.shape[count:])).reshape(-1, *view.shape[count:])
@@ -138,14 +157,13 @@ class Index:
 
     def spread(self, tensor: Tensor) -> np.ndarray:
         """The transpose of `read`: in each cell, the sum of the entries that read it."""
-        array = tensor.along((*self._picked, *(self._sliced.get(place, _ONE) for place in self._others)))
+        array = tensor.along(self._picked + self._other_axes)
         if self._gathered:
             rest = array.shape[len(self._picked) :]
             rows = np.broadcast_to(array, (*self._flat.shape, *rest)).reshape(self._flat.size, -1)
             array = (self._adder @ rows).reshape(*self._lengths, *rest)
-        array = array.transpose(np.argsort([*self._gathered, *self._others]).astype(int))
-        is_whole = [part.stop - part.start == length for part, length in zip(self._slices, self._shape, strict=True)]
-        if all(is_whole):
+        array = array.transpose(self._back)
+        if all(is_whole := self._is_whole):
             return array
         result = np.zeros(np.where(is_whole, array.shape, self._shape))
         result[tuple(slice(None) if flag else part for flag, part in zip(is_whole, self._slices, strict=True))] = array

@@ -1,0 +1,106 @@
+"""The expectation of a density, and its slopes: the messages."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hydedsl.inference.variational.beliefs import Messages
+from hydedsl.inference.variational.cutting import Cutter
+from hydedsl.inference.variational.densities import Density
+from hydedsl.inference.variational.monomials import Beliefs, Unknowns, mean_of, total_of, variance_of
+from hydedsl.inference.variational.products import nodes_in, scaled
+from hydedsl.inference.variational.statistics import IMPOSSIBLE
+from hydedsl.inference.variational.tensors import Tensor
+from hydedsl.inference.variational.windows import Window
+
+_WORTH_SHORT_CUTS = 20_000
+
+
+class Factor:
+    """It is the sum of its `parts`, which have a few rows each."""
+
+    def __init__(self, density: Density, cutter: Cutter) -> None:
+        self.density, self.nodes, parts = density, density.nodes, cutter.parts(density)
+        # A large residual is kept only if it takes a sum to work it out.
+        keeps = len(parts) == 1 or any(term.own for term in density.residual)
+        self.parts = [Part(*each, cutter.unknowns, _has_short_cuts(density), keeps) for each in parts]
+
+    def value(self, beliefs: Beliefs) -> float:
+        return sum(part.value(beliefs) for part in self.parts)
+
+
+class Part:
+    """It keeps its value, and perhaps its residual, until a belief that they read changes."""
+
+    def __init__(
+        self, start: int, density: Density, windows: dict[str, Window], nodes: Unknowns, by_terms: bool, keeps: bool
+    ) -> None:
+        self.start, self.node, self.nodes, self.windows = start, density.node, density.nodes, windows
+        self._axes, self._in_residual, self._keeps = (axes := density.axes), sorted(nodes_in(density.residual)), keeps
+        unknowns = {name: nodes[name].part(windows[name]) if name in windows else nodes[name] for name in self.nodes}
+        self._weights = [mean_of(term, axes, unknowns) for term in scaled(-0.5, density.precision)]
+        self._terms = [mean_of(term, axes, unknowns) for term in density.residual]
+        plain = [mean_of(term, axes, unknowns) for term in density.plain]
+        self._constant = sum(each.value({}) for each in plain if not each.slots)
+        variances = list(variance_of(density.residual, axes, unknowns))
+        self._others = [each for each in plain if each.slots] + [w * each for w in self._weights for each in variances]
+        # A term is pulled by the residual: as one array, or by each of its terms in turn.
+        pulling = [mean_of(term, axes, unknowns) for term in scaled(-1, density.precision)]
+        if by_terms:
+            others = [mean_of(term.with_new_axes(), axes, unknowns) for term in density.residual]
+            pulling = [weight * other for weight in pulling for other in others]
+        self._pulls = [replace(each * term, fixed=len(each.slots)) for each in pulling for term in self._terms]
+        self._powers = (0, int(not by_terms), 2)
+        self._residual: tuple[list[int], Tensor] | None = None
+        self._value: tuple[list[int], float] | None = None
+
+    def _seen(self, beliefs: Beliefs) -> Beliefs:
+        if not self.windows:
+            return beliefs
+        return {n: beliefs[n].part(self.windows[n]) if n in self.windows else beliefs[n] for n in self.nodes}
+
+    def _stamps(self, beliefs: Beliefs) -> list[int]:
+        return [beliefs[name].stamp for name in self._in_residual]
+
+    def _residual_at(self, beliefs: Beliefs) -> Tensor:
+        if not self._residual or self._residual[0] != self._stamps(beliefs):
+            self.forget()  # The old one makes room.
+            self._residual = self._stamps(beliefs), total_of(self._terms, self._seen(beliefs), self._axes)
+        return self._residual[1]
+
+    def value(self, beliefs: Beliefs) -> float:
+        stamps = [beliefs[name].stamp for name in self.nodes]
+        if not self._value or self._value[0] != stamps:
+            seen = self._seen(beliefs)
+            squares = [weight.value(seen, *[self._residual_at(beliefs)] * 2) for weight in self._weights]
+            self._value = stamps, self._constant + sum((*squares, *(each.value(seen) for each in self._others)))
+            if not self._keeps:
+                self.forget()
+        return self._value[1]
+
+    def tell(self, name: str, messages: Messages, beliefs: Beliefs, emphasis: float = 1) -> None:
+        extra, seen = Tensor(np.array(emphasis)), self._seen(beliefs)
+        for monomials, power in zip((self._others, self._pulls, self._weights), self._powers, strict=True):
+            for monomial in (each for each in monomials if each.reads(name)):
+                monomial.tell(name, messages, seen, extra, *(self._residual_at(beliefs) for _ in range(power)))
+        if not self._keeps:
+            self.forget()
+
+    def meets_a_zero(self, beliefs: Beliefs) -> bool:
+        """Whether the beliefs give weight to what has a chance of 0."""
+        has_zeros = (each for each in self._others if any((own.array == IMPOSSIBLE).any() for own in each.data))
+        return any(each.value(self._seen(beliefs)) < IMPOSSIBLE / 1e3 for each in has_zeros)
+
+    def forget(self) -> None:
+        self._residual = None
+
+    def carry_over(self, old: Beliefs, new: Beliefs) -> None:
+        """To beliefs that are known to give the same residual."""
+        if self._residual and self._residual[0] == self._stamps(old):
+            self._residual = self._stamps(new), self._residual[1]
+
+
+def _has_short_cuts(density: Density) -> bool:
+    """Whether slopes are quicker term by term: a sum over sources need then never be worked out for each cell."""
+    has_sources = any(term.own and len(term.atoms) > 1 for term in density.residual)
+    return density.size > _WORTH_SHORT_CUTS and len(density.residual) <= 3 and density.is_level and has_sources

@@ -1,0 +1,66 @@
+"""Finds `Flat` nodes that can move without end while no line notices. Each alone would look well determined."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from hydedsl.errors import InferenceError, listing
+from hydedsl.inference.variational.bound import Bound
+from hydedsl.inference.variational.densities import Density
+from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.monomials import Beliefs
+from hydedsl.inference.variational.products import Product, nodes_in
+from hydedsl.inference.variational.statistics import STATES, VALUE
+from hydedsl.inference.variational.together import Together, added_up
+from hydedsl.network.laws import Draw, leaves
+
+_THROWN, _STILL_FAR = 1e10, 1e7  # In the sds that a cell has when all the others are known.
+_UNNOTICED, _MOST_ROUNDS = 1e-3, 8
+
+
+def require_proper(bound: Bound, beliefs: Beliefs, rng: np.random.Generator) -> None:
+    """Their means are thrown far off and brought back to a peak, which should be the only one."""
+    plan, laws = (
+        bound.structure.plan,
+        ((p.node.name, law) for p in bound.structure.plan.latent for law in leaves(p.law)),
+    )
+    flat = {name for name, law in laws if isinstance(law, Draw) and law.family == "Flat"}
+    free = added_up(bound, first=flat)
+    if not (flat := flat & free) or (len(free) == 1 and bound.unknowns[min(free)].is_cut):
+        return
+    densities = [each for density in bound.structure.densities for each in _squares(density, free)]
+    unknowns = {name: replace(each, has_curves=False) for name, each in bound.unknowns.items()}
+    squares = Bound(replace(bound.structure, densities=densities, unknowns=unknowns, constants={}))
+    at = {name: replace(belief, unknown=squares.unknowns[name]) for name, belief in beliefs.items()}
+    for name in sorted(free):
+        at[name] = squares.updated(name, at).moved(np.zeros(at[name].point.shape))
+    peak, sds = squares(at), {name: _lone_sds(at, name) for name in sorted(flat)}
+    at |= {name: at[name].moved(_THROWN * own * rng.normal(size=at[name].point.shape)) for name, own in sds.items()}
+    for _ in range(_MOST_ROUNDS):
+        at = Together(squares, free)(at)
+        if not (far := [name for name, own in sds.items() if (abs(at[name].point) > _STILL_FAR * own).any()]):
+            return
+        if squares(at) > peak - _UNNOTICED:
+            names = listing(f"`{name}`" for name in plan.network.nodes if name in far)
+            message = f"nothing determines {'the cells of ' * (len(far) == 1)}{names}: only a sum of them is seen"
+            raise InferenceError(message, plan.network.nodes[far[0]].span, "give one a proper prior, or leave it out")
+
+
+def _squares(density: Density, free: Collection[str]) -> Iterator[Density]:
+    """One for each sum in which it reads these nodes, whether a mean or an exponent. All have their peak at 0."""
+    weights = [replace(term, atoms=tuple(a for a in term.atoms if a.node not in free)) for term in density.precision]
+    if residual := [term for term in density.residual if not nodes_in([term]).isdisjoint(free)]:
+        yield Density(density.node, density.axes, [], weights, residual)
+    for term in (*density.plain, *density.precision):
+        if powers := [atom for atom in term.atoms if atom.node in free and atom.stat.kind == "exp"]:
+            is_read = tuple(each._replace(array=1.0 * (each.array != 0)) for each in term.data)
+            weight = Product(data=is_read, atoms=tuple(atom for atom in term.atoms if atom.stat == STATES))
+            exponent = [Product(atom.stat.order, atoms=(replace(atom, stat=VALUE),)) for atom in powers]
+            yield Density(density.node, density.axes + term.own, [], [weight], exponent)
+
+
+def _lone_sds(beliefs: Beliefs, name: str) -> np.ndarray:
+    belief, layout = beliefs[name], beliefs[name].unknown.layout
+    assert isinstance(belief, Gaussian)
+    return np.where(True if layout.latent is None else layout.latent, (-2 * layout.diagonal(belief.bends)) ** -0.5, 0)
