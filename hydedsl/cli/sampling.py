@@ -38,7 +38,9 @@ def add_commands(commands: Commands) -> None:
     sample.add_argument("--tune", type=at_least(0), metavar="N", help="warm-up draws a chain")
     sample.add_argument("--cores", type=at_least(1), metavar="N", help="chains to run at once (all cores)")
     sample.add_argument("--method", choices=("auto", "nuts", "compound", "vb"))
-    sample.add_argument("--keep", action="append", metavar="NODE", help="store only this node; may repeat")
+    stored = sample.add_mutually_exclusive_group()
+    stored.add_argument("--keep", action="append", metavar="NODE", help="store only this node; may repeat")
+    stored.add_argument("--no-draws", action="store_const", dest="keep", const=[], help="with `vb`: only means and sds")
     sample.add_argument("--init", metavar="FILE", help="data that gives starting values")
     sample.add_argument("--target-accept", type=_share, metavar="P", help="nearer 1 takes smaller steps")
     add_pseudocount(sample)
@@ -74,9 +76,15 @@ def _saved(call: argparse.Namespace, compute: Callable[[], Any]) -> Any:
 
 
 def _show(call: argparse.Namespace, tree: Any, group: str) -> None:
-    from hydedsl.results.summary import summarise, table_text
+    import pandas as pd
+
+    from hydedsl.results.summary import summarise, summarise_moments, table_text, undrawn
 
     table = summarise(tree[group].to_dataset(), diagnostics=group == "posterior" and "elbo" not in tree.attrs)
+    unmade = 0  # A large node's rows are made only as far as they are shown.
+    for name, places in undrawn(tree).items() if group == "posterior" and not call.keep else ():
+        first = summarise_moments(tree, name, shown := places[: None if call.json else MOST_ROWS])
+        table, unmade = pd.concat([table, first]), unmade + (len(places) - len(shown)) * len(first) // len(shown)
     if call.json:
         about = {
             name: tree.attrs[name]
@@ -86,8 +94,8 @@ def _show(call: argparse.Namespace, tree: Any, group: str) -> None:
         print(json_text({**about, group: json.loads(table.to_json(orient="index", double_precision=15))}))
     else:
         print(table_text(table[:MOST_ROWS]))
-        if len(table) > MOST_ROWS:
-            print(f"... and {len(table) - MOST_ROWS:,} more rows: `--json` and `--out` give them all")
+        if (more := len(table) + unmade - MOST_ROWS) > 0:
+            print(f"... and {more:,} more rows: `--json` and `--out` give them all")
 
 
 def _share(word: str) -> float:

@@ -1,7 +1,8 @@
 """What a report says of a fit. A result holds its model's source and its data, so it needs nothing else."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -22,7 +23,7 @@ from hydedsl.notebook.page import Report, folded_away, image, page, source_code
 from hydedsl.notebook.unknowns import Unknown, unknowns_of
 from hydedsl.plan.naming import Names
 from hydedsl.results.stored import Fit, as_result, read_fit
-from hydedsl.results.summary import summarise
+from hydedsl.results.summary import summarise, summarise_moments, undrawn
 from hydedsl.results.tree import SAMPLE_DIMS
 
 _MOST_ROWS, _MOST_CELLS_OF_A_NODE, _FEW_CELLS = 1000, 50, 12
@@ -38,11 +39,11 @@ _METHODS = {
 
 
 def report_on(posterior: Any, title: str | None, seed: Any) -> Report:
-    tree, rng = as_result(posterior), generator(seed)
+    tree, rng = as_result(posterior, needs_draws=False), generator(seed)
     if not {"source", "method", "converged", "verdict"} <= tree.attrs.keys():
         raise InferenceError("the posterior has lost its `attrs`", hint="pass the whole result of `sample`")
     model = parse(str(tree.attrs["source"]))
-    subject = _Subject(model, read_fit(model._for_rows(tree)[0], tree))
+    subject = _Subject(model, read_fit(model._for_rows(tree)[0], tree, needs_draws=False))
     sections = {
         "Model": source_code(str(tree.attrs["source"])),
         "Graph": subject.graph(),
@@ -86,6 +87,7 @@ class _Subject:
             mood, headline = "good", "Converged." if self._has_chains else "No convergence is needed."
         draws = f"{counted(count, 'chain')} of " * self._has_chains
         draws += counted(length if self._has_chains else count * length, "draw")
+        draws = draws if count else "Means and sds without draws"
         facts = f"{draws}, by {_METHODS.get(attrs['method'], attrs['method'])}."
         words = f"<p><b>{headline}</b> {escaped(facts)}</p>{paragraph(str(attrs['verdict']))}"
         return f'<div class="verdict {mood}" id="verdict">{words}</div>'
@@ -103,21 +105,34 @@ class _Subject:
 
     def summary(self) -> str:
         """Small nodes share a table. Each of the others has one that is folded away."""
-        small, large, rows = list[pd.DataFrame](), list[str](), 0
-        for unknown in self._unknowns:
-            if rows < _MOST_ROWS:
-                table = summarise(unknown.first(_MOST_CELLS_OF_A_NODE), diagnostics=self._has_chains)[:_MOST_ROWS]
-                rows += len(table)
-                if unknown.count <= _FEW_CELLS and not unknown.is_blanks:
-                    small.append(table)
-                    continue
-                cells = counted(unknown.count, "blank cell" if unknown.is_blanks else "cell")
-                part = f"the first {_MOST_CELLS_OF_A_NODE} of " * (unknown.count > _MOST_CELLS_OF_A_NODE)
-                large.append(folded_away(f"{unknown.name}: {part}{cells}", _summary_table(table)))
-        rest = len(self._unknowns) - len(small) - len(large)
+        small, large, rows, left = list[pd.DataFrame](), list[str](), 0, 0
+        for name, count, is_blanks, make in self._summaries():
+            if rows >= _MOST_ROWS:
+                left += 1
+                continue
+            rows += len(table := make()[:_MOST_ROWS])
+            if count <= _FEW_CELLS and not is_blanks:
+                small.append(table)
+                continue
+            cells = counted(count, "blank cell" if is_blanks else "cell")
+            part = f"the first {_MOST_CELLS_OF_A_NODE} of " * (count > _MOST_CELLS_OF_A_NODE)
+            large.append(folded_away(f"{name}: {part}{cells}", _summary_table(table)))
         first = _summary_table(pd.concat(small)) if small else ""
-        more = paragraph(f"The result holds {counted(rest, 'more node')}." * (rest > 0))
+        more = paragraph(f"The result holds {counted(left, 'more node')}." * (left > 0))
         return first + "".join(large) + more or paragraph("The result holds no draws.")
+
+    def _summaries(self) -> Iterator[tuple[str, int, bool, Callable[[], pd.DataFrame]]]:
+        """Each node's name, its number of unknown cells, whether those are blanks, and what makes its table."""
+
+        def of_draws(unknown: Unknown) -> pd.DataFrame:
+            return summarise(unknown.first(_MOST_CELLS_OF_A_NODE), diagnostics=self._has_chains)
+
+        for unknown in self._unknowns:
+            yield unknown.name, unknown.count, unknown.is_blanks, partial(of_draws, unknown)
+        observed = {self._names.nodes[name] for name in self._observed}
+        for name, places in undrawn(self.fit.tree).items():
+            make = partial(summarise_moments, self.fit.tree, name, places[:_MOST_CELLS_OF_A_NODE])
+            yield name, len(places), name in observed, make
 
     def convergence(self) -> str:
         tree, cells = self.fit.tree, self._watched()
@@ -126,7 +141,8 @@ class _Subject:
             chart = chains.traces(cells, stats["diverging"].values > 0 if "diverging" in stats else None)
             words = "The chains should lie on top of each other, without drifts. Of a node with dimensions, "
             return paragraph(words + "this is the cell that mixes worst.") + image(chart, "Each chain's draws")
-        parts = [paragraph("The draws are independent, so they have no R-hat and no trace." * (not self._has_chains))]
+        is_independent = not self._has_chains and self.fit.layout[0] > 0
+        parts = [paragraph("The draws are independent, so they have no R-hat and no trace." * is_independent)]
         if "elbo" in tree.children:
             parts.append(paragraph("The bound on the log evidence should have levelled off."))
             parts.append(image(chains.climb(tree["elbo"].dataset["trace"].values), "The bound at each step"))

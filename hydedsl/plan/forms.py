@@ -14,6 +14,7 @@ from hydedsl.evaluate.laws import Distribution, resolve
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.network.distributions import COVARIANCE, FACTOR, FAMILIES, PROBABILITY_SLACK, SIMPLEX, Constraint
+from hydedsl.network.expressions import Expr, Ref
 from hydedsl.network.laws import base_draw, leaves
 from hydedsl.network.network import reachable
 from hydedsl.plan.planner import Plan
@@ -66,5 +67,17 @@ def _built(plan: Plan, piece: Piece) -> Iterator[tuple[str, str, Constraint]]:
     for draw in filter(None, map(base_draw, leaves(piece.law))):
         for name, expr in draw.parameters:
             constraint = FAMILIES[draw.family].parameter(name).constraint
-            if constraint in _FORMS and not plan.is_known(expr):
+            if constraint in _FORMS and not (plan.is_known(expr) or (constraint is SIMPLEX and _is_drawn(plan, expr))):
                 yield draw.family, name, constraint
+
+
+def _is_drawn(plan: Plan, expr: Expr) -> bool:
+    """Whether it is one whole draw of a Dirichlet. A chain that picks it then need not be walked step by step."""
+    if not isinstance(expr, Ref):
+        return False
+    axes, lines = (
+        tuple(at for at, index in enumerate(expr.indices) if index is None),
+        plan.network.nodes[expr.node].lines,
+    )
+    draws = ((base_draw(leaf), line.vector_axes) for line in lines for leaf in leaves(line.law))
+    return all(draw and draw.family == "Dirichlet" and own[-1:] == axes for draw, own in draws)

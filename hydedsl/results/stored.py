@@ -29,7 +29,7 @@ class Fit:
     @property
     def layout(self) -> tuple[int, int]:
         sizes = self.tree["posterior"].sizes
-        return sizes["chain"], sizes["draw"]
+        return sizes.get("chain", 0), sizes.get("draw", 0)
 
     def holds(self, name: str) -> bool:
         return Names(self.network).nodes[name] in self.tree["posterior"].data_vars
@@ -48,7 +48,7 @@ class Fit:
         return array.reshape((-1, *array.shape[2:]))
 
 
-def as_result(tree: Any) -> xr.DataTree:
+def as_result(tree: Any, needs_draws: bool = True) -> xr.DataTree:
     """A result of `sample`, from itself or from the path of its file."""
     tree = _opened(tree) if isinstance(tree, str | os.PathLike) else tree
     if not isinstance(tree, xr.DataTree) or not {"posterior", FIT_GROUP} <= set(tree.children):
@@ -57,14 +57,16 @@ def as_result(tree: Any) -> xr.DataTree:
     if tree.attrs.get("format", FORMAT) > FORMAT:
         raise InferenceError("this posterior was saved by a later hydedsl", hint="upgrade hydedsl")
     if not tree["posterior"].data_vars:
+        if not needs_draws and "mean" in tree.children:
+            return tree
         raise InferenceError("the posterior has no draws", hint="sample again, with the nodes that you need in `keep`")
     if not all(tree["posterior"].sizes.get(dim) for dim in SAMPLE_DIMS):
         raise InferenceError("the posterior has lost `chain` or `draw`", hint="select with lists: `sel(chain=[0])`")
     return tree
 
 
-def read_fit(network: Network, posterior: Any) -> Fit:
-    tree = as_result(posterior)
+def read_fit(network: Network, posterior: Any, needs_draws: bool = True) -> Fit:
+    tree = as_result(posterior, needs_draws)
     names, record = Names(network), tree[FIT_GROUP]
     labels = {
         dimension: _labels(record.coords[name].values)

@@ -45,6 +45,30 @@ def _rows(node: str, variable: xr.Variable, indexes: Mapping, diagnostics: bool)
     return names, columns
 
 
+def undrawn(tree: xr.DataTree) -> dict[str, np.ndarray]:
+    """The nodes of which a variational fit has means and sds but no draws, and the places of their unknown cells."""
+    means, found = tree["mean"].data_vars if "mean" in tree.children else {}, {}
+    for name in sorted(means.keys() - tree["posterior"].data_vars.keys(), key=list(means).index):
+        is_unknown = ~np.isnan(means[name].values[..., 0] if "of_labels" in means[name].attrs else means[name].values)
+        if "observed_data" in tree.children and name in tree["observed_data"]:
+            is_unknown &= tree["observed_data"][name].isnull().values
+        found[str(name)] = np.flatnonzero(is_unknown)
+    return {name: found[name] for name in sorted(found, key=lambda name: means[name].ndim > 0) if len(found[name])}
+
+
+def summarise_moments(tree: xr.DataTree, name: str, places: np.ndarray) -> pd.DataFrame:
+    mean = tree["mean"][name]
+    axes = [mean.indexes[dim] for dim in mean.dims]
+    labels = [label_text(label) for label in axes.pop().tolist()] if "of_labels" in mean.attrs else []
+    codes = np.unravel_index(places, [len(axis) for axis in axes]) if axes else ()
+    cells = zip(*(map(label_text, axis[own].tolist()) for axis, own in zip(axes, codes, strict=True)), strict=True)
+    names = [f"{name}[{', '.join(cell)}]" for cell in cells] or [name] * len(places)
+    columns = {
+        group: tree[group][name].values.reshape(-1, len(labels) or 1)[places].ravel() for group in ("mean", "sd")
+    }
+    return pd.DataFrame(columns, index=[f"P({cell} = {label})" for cell in names for label in labels] or names)
+
+
 def table_text(table: pd.DataFrame) -> str:
     formats = {"r_hat": "{:.3f}".format, "ess": "{:.0f}".format}
     return table.to_string(float_format="{:.4g}".format, formatters=formats, na_rep="") if len(table) else _NO_ROWS

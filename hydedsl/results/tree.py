@@ -61,7 +61,7 @@ class Groups:
                     self._label_dims[name] = self.names.fresh(f"{name}_label")
                     self._coords[self._label_dims[name]] = self._plan.frame.labels_of(node.labels)
                 dims = (*dims, self._label_dims[name])
-            variables[self.names.nodes[name]] = xr.Variable(dims, array)
+            variables[self.names.nodes[name]] = xr.Variable(dims, array, {"of_labels": 1} if node.labels else {})
         return self.dataset(variables)
 
     def _variable(self, node: Node, array: np.ndarray) -> xr.Variable:

@@ -353,3 +353,19 @@ def test_the_command_shows_no_r_hat(tmp_path, capsys):
     assert "r_hat" not in shown["posterior"]["mu"]
     assert shown["elbo"] < 0
     assert "Approximate, by message passing" in printed.err
+
+
+def test_the_command_and_the_report_show_moments_where_there_are_no_draws(tmp_path, capsys):
+    source = "dim i\ndim k = {lo, hi}\nmu[k] ~ Normal(0, 9)\nz[i] in k ~ [0.5, 0.5]\ny[i] ~ Normal(mu[z[i]], 1)\n"
+    (model := tmp_path / "model.hyde").write_text(f"{source}gap = abs(sum(mu))")
+    (rows := tmp_path / "y.json").write_text(json.dumps({"y": [None, -4, -4, 4, 4]}))
+    out = tmp_path / "fit.nc"
+    call = ["sample", str(model), "--data", str(rows), "--method", "vb", "--no-draws", "--seed", "1"]
+    assert cli.main([*call, "--json", "--out", str(out)]) == 0
+    shown, tree = json.loads(capsys.readouterr().out)["posterior"], xr.load_datatree(out)
+    assert list(shown)[:4] == ["gap", "mu[lo]", "mu[hi]", "P(z[1] = lo)"]
+    assert [name for name in shown if name.startswith("y")] == ["y[1]"]
+    assert shown["P(z[2] = hi)"] == pytest.approx({g: float(tree[g]["z"][1, 1]) for g in ("mean", "sd")})
+    page = hydedsl.report(out)._repr_html_()
+    assert "P(z[2] = hi)" in page
+    assert "y: 1 blank cell" in page

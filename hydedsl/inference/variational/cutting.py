@@ -9,7 +9,7 @@ import numpy as np
 
 from hydedsl.evaluate.counting import as_run, moved_back
 from hydedsl.inference.variational.beliefs import Unknown
-from hydedsl.inference.variational.cellwise import Categorical, Curved, Dirichlet
+from hydedsl.inference.variational.cellwise import Categorical, Dirichlet
 from hydedsl.inference.variational.densities import Density
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.products import Atom, Product
@@ -120,9 +120,8 @@ def _needs(unknown: Unknown, has_blanks: bool) -> int:
     layout = unknown.layout
     if layout.lags:
         return 32 * (layout.lags + 1) * layout.width * _numbers(unknown)
-    if unknown.has_curves or unknown.family is Curved:
-        return 20 * _numbers(unknown)
-    return (4 * layout.width**has_blanks if unknown.family is Gaussian else 16) * _numbers(unknown)
+    is_plain = unknown.family is Gaussian and not unknown.has_curves
+    return (4 * layout.width**has_blanks if is_plain else 24) * _numbers(unknown)
 
 
 def _numbers(unknown: Unknown) -> int:
