@@ -4,14 +4,19 @@ import argparse
 import tempfile
 import time
 import tracemalloc
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from scipy.signal import lfilter
 
 import hydedsl
 from benchmarks.markdown import figure, ratio, section
 from benchmarks.processes import call_in_new_process
 from benchmarks.timing import least_seconds
+from hydedsl.inference.variational.climbing import Climber
 
 _FACTORS = """
     dim i
@@ -32,8 +37,32 @@ _VARIANCES = """
     v[i, d] ~ Normal(base[d] + gain[d] * u[i], 0.5)
     x[i, d] ~ Normal(0, log_tau=v[i, d])
 """
+_MIXTURE = """
+    dim i
+    dim k = 3
+    w[:k] ~ Dirichlet(1)
+    mu[k] ~ Normal(0, 10)
+    precision[k] ~ Gamma(1, 1)
+    z[i] in k ~ Categorical(w)
+    x[i] ~ Normal(mu[z[i]], tau=precision[z[i]])
+"""
+_RECTIFIED = """
+    dim i
+    dim d
+    dim k = 2
+    A[d, k] ~ HalfNormal(2)
+    s[i, k] ~ HalfNormal(1)
+    v ~ Normal(0, 5)
+    x[i, d] ~ Normal(sum(A[d, k] * s[i, k] for k), log_tau=v)
+"""
+_CHAIN = """
+    time t
+    v[first] ~ Normal(0, 3)
+    v[t] ~ Normal(0.99 * v[t - 1], 0.1)
+    x[t] ~ Normal(0, log_tau=v[t])
+"""
 _CLOSE_NATS, _CLOSE_NATS_A_CELL, _WINDOW = 1.0, 0.002, 200
-_MOST_GROWTH, _MOST_MEMORY = 12, 5
+_MOST_GROWTH, _MOST_MEMORY, _TIMED_SWEEPS = 12, 5, 5
 
 
 def _factor_data(rng: np.random.Generator, rows: int, columns: int, sources: int = 5) -> np.ndarray:
@@ -44,6 +73,29 @@ def _factor_data(rng: np.random.Generator, rows: int, columns: int, sources: int
 def _variance_data(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
     v = rng.normal(rng.normal(size=columns) + rng.normal(size=(rows, 1)) * rng.uniform(0.5, 1.5, columns), 0.5)
     return rng.normal(0, np.exp(-v / 2))
+
+
+def _mixture_data(rng: np.random.Generator, rows: int) -> np.ndarray:
+    return rng.normal(5.0 * rng.integers(3, size=rows))
+
+
+def _rectified_data(rng: np.random.Generator, rows: int) -> np.ndarray:
+    spectra = 2 * np.exp(-((np.arange(6) - np.array([[1], [4]])) ** 2) / 2)
+    return rng.normal(abs(rng.normal(size=(rows, 2))) @ spectra, 0.5)
+
+
+def _chain_data(rng: np.random.Generator, rows: int) -> np.ndarray:
+    return rng.normal(0, np.exp(-lfilter([0.1], [1, -0.99], rng.normal(size=rows)) / 2))
+
+
+# With the latent values in a row. A label has one for each of its states, as its means and sds have.
+_GROWING = {
+    "Factors": (_FACTORS.format(sources=5), partial(_factor_data, columns=20), 5),
+    "Variances": (_VARIANCES, partial(_variance_data, columns=10), 11),
+    "Mixture": (_MIXTURE, _mixture_data, 3),
+    "Rectified factors": (_RECTIFIED, _rectified_data, 2),
+    "One chain of variances": (_CHAIN, _chain_data, 1),
+}
 
 
 def _fit(source: str, x: np.ndarray):
@@ -126,36 +178,50 @@ def peers(rng: np.random.Generator, budget: float) -> str:
     )
 
 
-def measure_one(job: str, rows: int, seed: int) -> tuple[float, float]:
-    """Seconds a sweep; and the peak of what the fit allocates, over the size of the data and the latent values."""
-    rng = np.random.default_rng(seed)
-    source, make, latent = (
-        (_FACTORS.format(sources=5), _factor_data, 5) if job == "Factors" else (_VARIANCES, _variance_data, 11)
-    )
-    x = make(rng, rows, 20 if job == "Factors" else 10)
-    _fit(source, x[:100])
+class _Enough(Exception):
+    pass
+
+
+def _sweep_seconds(source: str, x: np.ndarray) -> float:
+    """The median of the first few. A whole fit has more starts on less data, which would hide any growth."""
+    seconds, sweep = [], Climber.sweep
+
+    def timed(*arguments) -> None:
+        began = time.perf_counter()
+        sweep(*arguments)
+        seconds.append(time.perf_counter() - began)
+        if len(seconds) == _TIMED_SWEEPS:
+            raise _Enough
+
+    with patch.object(Climber, "sweep", timed), suppress(_Enough):
+        _fit(source, x)
+    return float(np.median(seconds))
+
+
+def measure_one(job: str, rows: int, seed: int) -> tuple[float, int]:
+    """Seconds a sweep; and the peak of the bytes that a whole fit allocates."""
+    source, make, _ = _GROWING[job]
+    seconds = _sweep_seconds(source, x := make(np.random.default_rng(seed), rows))
+    _fit(source, x[:100])  # What is loaded at the end of a first fit is not counted either.
     tracemalloc.start()
-    tree = _fit(source, x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    tree = tree if rows > 100_000 else _fit(source, x)
-    return tree.attrs["sampling_time"] / tree["elbo"]["trace"].size, peak / (x.nbytes + 8 * rows * latent)
+    _fit(source, x)
+    return seconds, tracemalloc.get_traced_memory()[1]
 
 
 def growth(seed: int, most_rows: int) -> str:
     lines = []
-    for job in ("Factors", "Variances"):
-        before = None
+    for job, (_, make, latent) in _GROWING.items():
+        before, numbers = None, make(np.random.default_rng(seed), 1).size + latent
         for rows in (each for each in (10_000, 100_000, 1_000_000) if each <= most_rows):
             with tempfile.TemporaryDirectory() as folder:
                 done = call_in_new_process(f"{__spec__.name}:measure_one", (job, rows, seed), Path(folder), {}, None)
-            seconds, memory = done.value
+            seconds, peak = done.value
             grown = f"{seconds / before:.1f}× (at most {_MOST_GROWTH}×)" if before else ""
-            lines.append([job, f"{rows:,}", figure(1000 * seconds), grown, f"{memory:.1f}× (at most {_MOST_MEMORY}×)"])
+            memory = f"{peak / (8 * rows * numbers):.1f}× (at most {_MOST_MEMORY}×)"
+            lines.append([job, f"{rows:,}", figure(1000 * seconds), grown, figure(peak / 1e6), memory])
             before = seconds
-    return section(
-        "With more rows", ["Model", "Rows", "ms a sweep", "Growth", "Memory over data and latent values"], lines
-    )
+    header = ["Model", "Rows", "ms a sweep", "Growth", "Peak MB", "Over data and latent values"]
+    return section("With more rows", header, lines)
 
 
 def main() -> None:

@@ -7,12 +7,11 @@ import networkx as nx
 import numpy as np
 
 from hydedsl.decisions.problem import Problem
-from hydedsl.decisions.terms import value_of
 from hydedsl.evaluate.order import components
 from hydedsl.network.degree import degree
 from hydedsl.network.distributions import FAMILIES, POSITIVE
 from hydedsl.network.expressions import Apply, Cases, Constant, Expr, Ref, references
-from hydedsl.network.laws import Choice, Draw, Law, Point, leaves
+from hydedsl.network.laws import Choice, Draw, Law, Point, leaves, value_of
 from hydedsl.network.network import Network, Node, Role, reachable
 
 _ONE, _TWO = Constant(1.0), Constant(2.0)

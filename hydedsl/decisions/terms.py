@@ -12,7 +12,7 @@ from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.pieces import Piece, by_node
 from hydedsl.inference.question import Question
 from hydedsl.network.expressions import Apply, Cases, Constant, Expr, Position, Reduce, Ref, references
-from hydedsl.network.laws import Choice, Law, Point
+from hydedsl.network.laws import Point, value_of
 from hydedsl.network.network import Network
 from hydedsl.network.rewriting import with_children
 
@@ -65,14 +65,6 @@ def _split(piece: Piece, known: Evaluator, inlined: Collection[str]) -> Iterator
         shape = (*piece.mask.shape, *(len(known.frame.labels[name]) for name in over))
         mask = np.broadcast_to(pad(piece.mask, len(shape)), shape)
         yield Piece(replace(node, axes=(*node.axes, *over)), Point(expr, span=law.span), (), mask)
-
-
-def value_of(law: Law) -> Expr:
-    """Of a law in which nothing is drawn."""
-    if isinstance(law, Choice):
-        return Cases(law.conditions, tuple(map(value_of, law.branches)), span=law.span)
-    assert isinstance(law, Point)
-    return law.value
 
 
 def _definition(network: Network, expr: Expr) -> Expr | None:

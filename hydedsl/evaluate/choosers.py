@@ -106,5 +106,10 @@ def _picked(site: Site, distribution: Distribution, mask: np.ndarray, rng: Gener
 def drawn_by_logs(heights: np.ndarray, rng: Generator) -> np.ndarray:
     """A place along the first axis, by these log weights."""
     heights = np.fmax(heights, -np.inf)
-    running = np.cumsum(np.exp(heights - heights.max(axis=0)), axis=0)
-    return (running[:-1] <= rng.random(heights.shape[1:]) * running[-1]).sum(axis=0)
+    return picked(np.exp(heights - heights.max(axis=0)), rng.random(heights.shape[1:]))
+
+
+def picked(weights: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """A place along the first axis for each uniform number."""
+    running = np.cumsum(weights, axis=0)
+    return (running[:-1] <= luck * running[-1]).sum(axis=0)

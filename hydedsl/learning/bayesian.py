@@ -94,7 +94,7 @@ def _by_subject(program: s.Program) -> dict[tuple[type, str], list[s.Statement]]
 
 def record_of(posterior: Any) -> tuple[xr.DataTree, str, str]:
     """The result, the source that it was sampled from, and the statements that gave that priors."""
-    tree = as_result(posterior)
+    tree = as_result(posterior, needs_draws=False)
     if PRIORS not in tree.attrs:
         hint = "pass the result of `sample` on a model with these `learn` lines"
         raise InferenceError("the posterior is that of a model without `learn` lines", hint=hint)

@@ -69,14 +69,16 @@ def _regression(learner: RegressionLearner, estimate: Estimate, digits: int) -> 
     sizes = abs(coefficients * columns.centre).sum(axis=1) + abs(coefficients[:, 0])
     more = max(0, ceil(log10(max(1, sizes.max(initial=0) / float(extras.get(SCALE, 1))))) - 3)
 
+    long = min(17, digits + more)
+
     def terms(row: np.ndarray) -> Iterator[s.Expression]:
-        written = [number(each, min(17, digits + more)) for each in row.tolist()]
+        written = [number(each, long) for each in row.tolist()]
         yield from () if CUTPOINTS in extras else written[:1]
         for cause, span in zip(learner.lesson.causes, columns.spans, strict=True):
             yield from _effects(cause, written[span])
 
     others = {
-        name: s.Vector(tuple(number(each, 17 if np.diff(value).min(initial=1) < 1e-2 else digits) for each in value))
+        name: s.Vector(tuple(number(each, 17 if np.diff(value).min(initial=1) < 1e-2 else long) for each in value))
         if name == CUTPOINTS
         else number(float(value), digits)
         for name, value in extras.items()

@@ -30,7 +30,7 @@ MOST_COEFFICIENTS = 5000
 
 _EXTRAS_RIDGE = 1e-7  # It keeps a StudentT's `nu` finite on Normal data.
 _GAUSSIAN, _SOFTMAX = ("Normal", "LogNormal"), ("Bernoulli", "Categorical")
-_LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
+LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
 
 
 class RegressionLearner:
@@ -99,7 +99,7 @@ class RegressionLearner:
     def log_chances(self, estimate: Estimate, rows: Cases) -> np.ndarray:
         if self.family in _GAUSSIAN:
             residuals, log_sd = self.standardised(estimate, rows)
-            logs = -(residuals**2) / 2 - log_sd - _LOG_ROOT_2_PI
+            logs = -(residuals**2) / 2 - log_sd - LOG_ROOT_2_PI
             logs -= self.centre[0] + self.scale[0] * rows.values if self.family == "LogNormal" else 0
         else:
             logs, likelihood = np.empty(len(rows.values)), self._likelihood()

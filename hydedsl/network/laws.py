@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hydedsl.network.expressions import Expr, Term
+from hydedsl.network.expressions import Cases, Expr, Term
 from hydedsl.network.labels import Labels
 
 
@@ -86,6 +86,14 @@ def leaves(law: Law) -> Iterator[Law]:
             yield from leaves(branch)
     else:
         yield law
+
+
+def value_of(law: Law) -> Expr:
+    """Of a law in which nothing is drawn."""
+    if isinstance(law, Choice):
+        return Cases(law.conditions, tuple(map(value_of, law.branches)), span=law.span)
+    assert isinstance(law, Point)
+    return law.value
 
 
 def base_draw(law: Law) -> Draw | None:

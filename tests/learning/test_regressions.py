@@ -177,3 +177,10 @@ def test_rows_with_a_blank_number_leave_the_others_exact():
     assert errors["c"] < 0.02
     assert errors.drop("c").max() < 1e-12
     assert not found.attrs["exact"]
+
+
+def test_cutpoints_keep_their_digits_beside_a_parent_that_is_far_from_0():
+    y = np.digitize(2 * X + np.random.default_rng(1).logistic(size=len(X)), [-1, 1])
+    source = "input x\ny in {0..2} ~ learn(x, family=OrderedLogistic)"
+    near, far = (fit(source, {"x": X + at, "y": y}, digits=6).query("y", {"x": at})["y"] for at in (0, 1e7))
+    assert far.to_numpy() == pytest.approx(near.to_numpy(), abs=0.01)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import digamma, erfcx, gammaln, log_ndtr, ndtri_exp, poch
 
 from hydedsl.evaluate.cells import ramp
+from hydedsl.evaluate.choosers import picked
 from hydedsl.inference.variational.beliefs import Belief, Messages, Told, Unknown
 from hydedsl.inference.variational.gaussian import SHARP, Gaussian
 from hydedsl.inference.variational.layouts import Layout
@@ -288,12 +289,4 @@ class Categorical(Cellwise):
         return logs
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return picked(self._chances[0], rng.random((count, *self.point.shape[1:])))
-
-
-def picked(chances: np.ndarray, luck: np.ndarray) -> np.ndarray:
-    """A state for each uniform number. The chances are by state first."""
-    codes = np.zeros(luck.shape)
-    for below in chances.cumsum(axis=0)[:-1]:
-        codes += luck >= below
-    return codes
+        return picked(self._chances[0][:, None], rng.random((count, *self.point.shape[1:]))).astype(float)

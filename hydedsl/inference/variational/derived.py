@@ -12,11 +12,11 @@ from hydedsl.inference.variational.expansion import Expander
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.monomials import Beliefs, mean_of, total_of, variance_of
-from hydedsl.inference.variational.places import Unsupposed, place_of, value_of
+from hydedsl.inference.variational.places import Unsupposed, place_of
 from hydedsl.inference.variational.products import Sum
 from hydedsl.inference.variational.statistics import VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.structure import Structure, require_linear
-from hydedsl.network.laws import Draw
+from hydedsl.network.laws import Draw, value_of
 from hydedsl.network.network import reachable
 
 

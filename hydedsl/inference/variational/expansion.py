@@ -10,11 +10,12 @@ from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.expressions import Scope
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, by_node
-from hydedsl.inference.variational.places import InASum, Place, Supposing, value_of
+from hydedsl.inference.variational.places import InASum, InEachState, Place
 from hydedsl.inference.variational.products import Atom, Product, Sum, scaled, times
 from hydedsl.inference.variational.statistics import LOG, LOG_REST, RAMP, VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.tensors import Tensor
 from hydedsl.network.expressions import Apply, Cases, Constant, Expr, Over, Pick, Reduce, Ref, Stack, Term, references
+from hydedsl.network.laws import value_of
 from hydedsl.plan import Plan
 from hydedsl.results.answer import known_states
 
@@ -41,9 +42,9 @@ class Expander:
             raise NotBlocks(f"`{name}` is a latent count")
         return len(states)
 
-    def evaluator(self, place: Place) -> Supposing:
-        evaluator = Supposing(**vars(self.plan.known))
-        evaluator.place, evaluator.discrete, evaluator.computed = place, set(self.counts), self._computed
+    def evaluator(self, place: Place) -> InEachState:
+        evaluator = InEachState(self.plan.known, self.counts, self._computed)
+        evaluator.place = place
         return evaluator
 
     def is_data(self, term: Term) -> bool:

@@ -8,8 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from hydedsl.evaluate.choosers import picked
 from hydedsl.inference.variational.beliefs import Told, Unknown
-from hydedsl.inference.variational.cellwise import Categorical, picked
+from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.statistics import IMPOSSIBLE, PAIRS, STATES, Stat
 from hydedsl.inference.variational.windows import Window, joined
 from hydedsl.kernels import expectation

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -10,13 +10,12 @@ import numpy as np
 
 from hydedsl.evaluate.cells import compact, pad, ramp
 from hydedsl.evaluate.counting import lies_within, places_of
-from hydedsl.evaluate.expressions import Evaluator, Scope
+from hydedsl.evaluate.expressions import Scope
 from hydedsl.evaluate.pieces import Piece
+from hydedsl.evaluate.supposing import Supposing
 from hydedsl.inference.variational.products import Atom, Product
 from hydedsl.inference.variational.statistics import STATES, NotBlocks
 from hydedsl.inference.variational.tensors import Axis, Tensor
-from hydedsl.network.expressions import Cases, Expr, Ref
-from hydedsl.network.laws import Choice, Law, Point
 
 _LEAST_FILLED = 0.1  # Of a grid, below which a list of its cells is quicker.
 
@@ -90,29 +89,12 @@ class InASum(NotBlocks):
     """A sum reads many discrete cells, whose combinations cannot be listed."""
 
 
-class Supposing(Evaluator):
-    """It evaluates what reads no continuous latent cell. `computed` has the pieces that are written out where read."""
+class InEachState(Supposing):
+    """It evaluates what reads no continuous latent cell."""
 
     place: Place
-    discrete: set[str]
-    computed: Mapping[str, Sequence[Piece]]
 
-    def read(self, ref: Ref, scope: Scope) -> np.ndarray:
-        if ref.data or (ref.node not in self.discrete and ref.node not in self.computed):
-            return super().read(ref, scope)
-        return self.at(ref.node, self.axis_codes(ref, scope), scope.ndim + ref.indices.count(None))
-
-    def at(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
-        found = self._state(name, codes, ndim) if name in self.discrete else self.take(self.values[name], codes, ndim)
-        for piece in self.computed.get(name, ()):
-            if (inside := self.take(piece.mask, codes, ndim) > 0).any():
-                value = self(value_of(piece.law), scope := piece.scope_at(codes, ndim))
-                if value.ndim > ndim:
-                    value = self.pick(value, [codes[axis] for axis in piece.vector_axes], scope)
-                found = np.where(inside, value, found)
-        return found
-
-    def _state(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
+    def supposed(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
         place = self.place
         if any(prod(own.shape[place.outer :]) > 1 for own in codes):
             raise InASum(f"a sum runs over the labels of many cells of `{name}`")
@@ -123,11 +105,3 @@ class Supposing(Evaluator):
         if not (same := next((atom for atom in place.supposed if atom.has_cells_of(cells)), None)):
             raise Unsupposed(cells)
         return ramp(same.states[0].length, place.axes.index(same.states[0]), ndim)
-
-
-def value_of(law: Law) -> Expr:
-    """Of a law in which nothing is drawn."""
-    if isinstance(law, Point):
-        return law.value
-    assert isinstance(law, Choice)
-    return Cases(law.conditions, tuple(map(value_of, law.branches)), span=law.span)

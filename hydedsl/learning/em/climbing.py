@@ -70,8 +70,9 @@ class Climb:
         }
         has_leapt = self._tried(step, leap)
         self._longest = max(2.0, length / 2) if not has_leapt else self._longest * (4 if length == self._longest else 1)
-        # The next pace must be that of plain steps, which the one after a leap is not.
-        return has_leapt and (self._tried(step, self._next or {}) or True)
+        if has_leapt:  # The next pace must be that of plain steps, which the one after a leap is not.
+            self._tried(step, self._next or {})
+        return has_leapt
 
 
 def best_climb(step: Step, starts: Sequence[Estimates], tell: Callable[[int, Climb], None]) -> Climb:

@@ -13,12 +13,13 @@ from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.evaluate.laws import Distribution, resolve
 from hydedsl.evaluate.pieces import Piece, Site
 from hydedsl.evaluate.reads import reads
+from hydedsl.evaluate.supposing import Supposing
 from hydedsl.learning.em.latent import Latent
 from hydedsl.learning.learner import Estimate, Learner, Rows
 from hydedsl.learning.regression import RegressionLearner
 from hydedsl.network.degree import CURVED, degree
 from hydedsl.network.expressions import Ref, Term
-from hydedsl.network.laws import Draw
+from hydedsl.network.laws import Draw, value_of
 
 type Estimates = Mapping[Learner, Estimate]
 
@@ -90,7 +91,7 @@ class Factor:
         site = piece.site(cells=None if places is None else piece.cells.at(places))
         supposed = [listed[name].take(own) for name, own in zip(self._nodes, states, strict=False)]
         ids = [own.take(places) for own in (*self.discrete.T, *self.continuous.T)] if supposed or len(values) else []
-        evaluator = _Supposing(self._latent, list(zip(self._nodes, ids, [*supposed, *values], strict=False)))
+        evaluator = _AtColumns(self._latent, list(zip(self._nodes, ids, [*supposed, *values], strict=False)))
         with np.errstate(all="ignore"):
             value = evaluator.at(piece.node.name, site.cells.indices, len(site.cells.full_shape))
             if not self.learner:
@@ -126,7 +127,7 @@ def _degree(latent: Latent, term: Term) -> int:
         if not isinstance(part, Ref) or part.data:
             return 0
         is_continuous = part.node in latent.variables.ids and part.node not in latent.variables.states
-        computed = (getattr(piece.law, "value", piece.law) for piece in latent.computed.get(part.node, ()))
+        computed = (value_of(piece.law) for piece in latent.computed.get(part.node, ()))
         return max([int(is_continuous), *(_degree(latent, each) for each in computed)])
 
     return degree(term, lambda part: of_node(part) > 0) + CURVED * degree(term, lambda part: of_node(part) > 1)
@@ -152,28 +153,17 @@ def _variables_in(
             yield from _variables_in(latent, piece.law, piece.scope_at(codes, is_taken.ndim), inside)
 
 
-class _Supposing(Evaluator):
+class _AtColumns(Supposing):
     """Each of the `columns` is a node, its variable in each cell of the scope, and a value for that."""
 
     def __init__(self, latent: Latent, columns: Sequence[tuple[str, np.ndarray, np.ndarray]]) -> None:
-        super().__init__(**vars(latent.known))
-        self._latent, self._columns = latent, columns
+        super().__init__(latent.known, latent.variables.ids, latent.computed)
+        self._ids, self._columns = latent.variables.ids, columns
 
-    def read(self, ref: Ref, scope: Scope) -> np.ndarray:
-        if ref.data or (ref.node not in self._latent.variables.ids and ref.node not in self._latent.computed):
-            return super().read(ref, scope)
-        return self.at(ref.node, self.axis_codes(ref, scope), scope.ndim + ref.indices.count(None))
-
-    def at(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
+    def supposed(self, name: str, codes: Sequence[np.ndarray], ndim: int) -> np.ndarray:
         found = self.take(self.values[name], codes, ndim)
         if columns := [column for column in self._columns if column[0] == name]:
-            own = self.take(self._latent.variables.ids[name], codes, ndim)
+            own = self.take(self._ids[name], codes, ndim)
             for _, ids, values in columns:
                 found = np.where((own == pad(ids, ndim)) & (own >= 0), pad(values, ndim), found)
-        for piece in self._latent.computed.get(name, ()):
-            scope = piece.scope_at(codes, ndim)
-            value = self(piece.law.value, scope)  # type: ignore[union-attr]
-            if value.ndim > ndim:
-                value = self.pick(value, [codes[axis] for axis in piece.vector_axes], scope)
-            found = np.where(self.take(piece.mask, codes, ndim) > 0, value, found)
         return found

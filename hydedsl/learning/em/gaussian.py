@@ -13,8 +13,7 @@ from hydedsl.learning.em.factors import Estimates
 from hydedsl.learning.em.groups import Group, Instances
 from hydedsl.learning.em.sums import Share, require_room
 from hydedsl.learning.learner import Rows
-
-_LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
+from hydedsl.learning.regression import LOG_ROOT_2_PI
 
 
 class _Probes(NamedTuple):
@@ -64,13 +63,13 @@ class Gaussian:
             base, log_sds = instances.factor.standardised(estimates, probes.base)
             slopes.append(instances.factor.standardised(estimates, probes.moved)[0] - base[probes.which])
             targets.append(-base)
-            peaks.append(np.broadcast_to(-log_sds - _LOG_ROOT_2_PI, base.shape))
+            peaks.append(np.broadcast_to(-log_sds - LOG_ROOT_2_PI, base.shape))
         system = len(self._group.ids), self._starts, self._members, np.concatenate(slopes), np.concatenate(targets)
         pivots, left, self._mean, self._covariance, _ = least_squares.solve(self._work, tuple(self._buckets), *system)
         if not (pivots > 0).all():
             raise OutOfReach("nothing determines some of the blank or hidden numbers")
         logs = np.bincount(self._copies, np.concatenate(peaks) - left**2 / 2)
-        return logs + np.bincount(self._owners, _LOG_ROOT_2_PI + self._log_scales - np.log(pivots))
+        return logs + np.bincount(self._owners, LOG_ROOT_2_PI + self._log_scales - np.log(pivots))
 
     def shares(self, weights: np.ndarray) -> Iterator[Share]:
         """Two points along each axis of an instance's unknowns have their mean and covariance, which is enough."""

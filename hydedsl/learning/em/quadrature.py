@@ -16,13 +16,13 @@ from hydedsl.learning.em.factors import Estimates
 from hydedsl.learning.em.groups import Group
 from hydedsl.learning.em.sums import Share, require_room
 from hydedsl.learning.learner import Rows
+from hydedsl.learning.regression import LOG_ROOT_2_PI
 
 MOST_DIMENSIONS = 32
 _NODES = {1: 20, 2: 9, 3: 5}  # Along each axis of a grid. Further dimensions have `_SCATTERED` points in all.
 _SCATTERED = 128
 _MOST_STEPS, _LONGEST_STEP, _MOST_WIDENING = 40, 4.0, 3.0
 _SHORT_STEP, _CLOSE_RATIO = 0.3, 1.5
-_LOG_ROOT_2_PI = np.log(2 * np.pi) / 2
 
 
 @cache
@@ -120,7 +120,7 @@ class Quadrature:
         logs, self._rows = self._density(estimates, np.arange(len(self._ids)), points)
         offsets = np.linalg.solve(self._roots, points - self._means[..., None]) if self._is_twisted else self._nodes
         normals = -(offsets**2).sum(axis=-2) / 2 - np.linalg.slogdet(self._roots)[1][..., None]
-        logs += np.tile(self._log_weights, len(self._means)) + self._size * _LOG_ROOT_2_PI
+        logs += np.tile(self._log_weights, len(self._means)) + self._size * LOG_ROOT_2_PI
         logs -= logsumexp(normals, axis=0) if self._is_twisted else normals[0]
         whole = logsumexp(logs, axis=1)
         self._shares = np.exp(logs - np.nan_to_num(whole, neginf=0)[:, None])
