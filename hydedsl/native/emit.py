@@ -135,10 +135,10 @@ class _Emitter:
                 body.run(nest, totals)
             after = _Body(self, None, 1, body.indices)
             for store, total in totals.items():
-                after.store(store, _across_lanes(code, store.write.combine, total.following))
+                after.store(store, across_lanes(code, store.write.combine, total.following))
 
 
-def _across_lanes(code: Function, how: str, vector: Register) -> Register:
+def across_lanes(code: Function, how: str, vector: Register) -> Register:
     name = f"llvm.vector.reduce.f{'maximum' if how == 'max' else how}.v{vector.lanes}f64"
     start = [] if how == "max" else [literal(NEUTRAL[how], "double")]
     return code.external(name, [*start, vector], "double", flags="reassoc")
@@ -258,7 +258,7 @@ class _Body:
             code = self._code
 
             def add_all() -> None:
-                total = _across_lanes(code, "add", code.select(self._live, entries, literal(0, "double", self.lanes)))
+                total = across_lanes(code, "add", code.select(self._live, entries, literal(0, "double", self.lanes)))
                 self._update(store, code.offset(start, "double", code.lane(spacing, 0)), total)
 
             code.either(self._is_one_place(spacing), add_all, partial(self._scatter, store, start, spacing, entries))

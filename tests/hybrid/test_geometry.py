@@ -195,3 +195,27 @@ def test_a_mixture_finds_clusters_far_narrower_than_its_priors():
 def test_labels_that_can_swap_are_rival_modes():
     with pytest.warns(hydedsl.ConvergenceWarning, match="several modes.*Ordered"):
         hydedsl.compile_and_sample(MIXTURE.format("Normal(0, 10)"), CLUSTERED, draws=200, seed=1)
+
+
+@pytest.mark.parametrize("keep", [None, pytest.param(["m"], marks=pytest.mark.thorough)])
+def test_crossed_effects_mix_without_thinning(keep, monkeypatch):
+    """The intercept can rise while either set of effects falls. With `keep`, only part of each point is recorded."""
+    rng, rows, columns = np.random.default_rng(0), 150, 13
+    y = 5 + rng.normal(size=(rows, 1)) + rng.normal(size=columns) + 0.2 * rng.normal(size=(rows, columns))
+    source = """dim g
+    dim h
+    m ~ Normal(0, 10)
+    u[g] ~ Normal(0, 1)
+    v[h] ~ Normal(0, 1)
+    y[g, h] ~ Normal(m + u[g] + v[h], 0.2)"""
+    if keep:
+        monkeypatch.setattr("hydedsl.inference.mcmc.run.fits", lambda numbers: False)
+    tree = hydedsl.parse(source).sample({"y": y}, seed=1, draws=500, keep=keep)
+    effects = np.kron(np.eye(rows), np.ones((columns, 1))), np.kron(np.ones((rows, 1)), np.eye(columns))
+    design = np.column_stack([np.ones(y.size), *effects]) / 0.2
+    covariance = np.linalg.inv(design.T @ design + np.diag([0.01, *np.ones(rows + columns)]))
+    means, sds = covariance @ design.T @ y.ravel() / 0.2, np.sqrt(covariance.diagonal())
+    assert tree.attrs["steps_a_draw"] == 1
+    assert_moments(tree.posterior["m"], means[0], sds[0])
+    if not keep:
+        assert_moments(tree.posterior["v"][..., -1], means[-1], sds[-1])

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hydedsl.inference.mcmc.stretching import Stretch
+
 type Report = Callable[[int, int], None]
 """Takes the number of draws made so far, warm-up included, and the number that diverged."""
 
@@ -24,6 +26,7 @@ class Chains(Chain):
     interrupted: bool
     target_accept: float = np.nan
     steps_a_draw: int = 1
+    stretch: Stretch | None = None
 
 
 def collect(chains: Sequence[Chain], interrupted: bool) -> Chains:

@@ -33,7 +33,10 @@ def pilot(target: Target, starts: np.ndarray, options: Options, rng: np.random.G
     return _Run(target, starts, options, rng, report).chains(PILOT_TUNE, _PILOT_DRAWS, target.size, may_thin=False)
 
 
-second_pilot = pilot
+def second_pilot(
+    target: Target, starts: np.ndarray, options: Options, rng: np.random.Generator, report: Report, earlier: object
+) -> Chains:
+    return pilot(target, starts, options, rng, report)
 
 
 def needs_second_pilot(target: Target, so_far: np.ndarray, options: Options, rng: np.random.Generator) -> bool:

@@ -1,5 +1,7 @@
 """Where chains go on from after a pilot run."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hydedsl.inference.mcmc.chains import Chains
@@ -20,7 +22,7 @@ def good_chains(target: Target, pilot: Chains, count: int) -> Chains:
     good = np.flatnonzero(masses >= masses.max() - margin)
     chosen = good[_far_apart(thinned[good], count)] if len(good) > count else np.resize(good, count)
     points = [np.roll(pilot.points[chain], place // len(good), axis=0) for place, chain in enumerate(chosen)]
-    return Chains(np.stack(points), {name: stat[chosen] for name, stat in pilot.stats.items()}, False)
+    return replace(pilot, points=np.stack(points), stats={name: stat[chosen] for name, stat in pilot.stats.items()})
 
 
 def _far_apart(points: np.ndarray, count: int) -> list[int]:

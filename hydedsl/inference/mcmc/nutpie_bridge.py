@@ -18,6 +18,7 @@ from hydedsl.inference.mcmc.chains import Chain, Chains, Report, collect
 from hydedsl.native.assembly import Function, Module, literal
 from hydedsl.native.compiled import Density
 from hydedsl.native.jit import load_module
+from hydedsl.native.stretched import Stretched
 
 _POLL_SECONDS = 0.1
 # ArviZ's names for nutpie's statistics.
@@ -49,13 +50,19 @@ class Run:
     thin: int = 1
 
     def chains(
-        self, density: Density, starts: Sequence[np.ndarray], seeds: Sequence[int], cores: int, report: Report
+        self,
+        density: Density | Stretched,
+        starts: Sequence[np.ndarray],
+        seeds: Sequence[int],
+        cores: int,
+        report: Report,
     ) -> Chains:
         """Each chain is a sampler of its own, so that it has its own start however many run at once."""
-        library, copier, stop = _sampler_library(), _copier(), threading.Event()
+        library, stop = _sampler_library(), threading.Event()
+        record = density.point_address if isinstance(density, Stretched) else _copier().get_function_address("copy")
         functions = (
             library.LogpFunc(density.address, 0, density),
-            library.ExpandFunc(len(starts[0]), self.stored, copier.get_function_address("copy"), 0, copier),
+            library.ExpandFunc(len(starts[0]), self.stored, record, 0, density),
         )
         progress = [[0, 0] for _ in starts]
         with ThreadPoolExecutor(cores) as pool:

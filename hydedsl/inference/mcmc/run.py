@@ -1,8 +1,9 @@
-"""Up to two pilot runs, which are discarded, and then the one that is reported."""
+"""Pilot runs, which are discarded, and then the one that is reported."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,8 @@ class Run:
             is_settled = self.target is first and not engine.needs_second_pilot(
                 first, so_far.points, self._options, self._rng
             )
-        return so_far if is_settled and not peaks else self._pilot(engine.second_pilot, starts, report)
+        again = partial(engine.second_pilot, earlier=points if self.target is first else None)
+        return so_far if is_settled and not peaks else self._pilot(again, starts, report)
 
     def _pilot(self, run: Callable[..., Chains], starts: np.ndarray, report: Report) -> Chains:
         with self._timed():
