@@ -21,7 +21,7 @@ LOCATION_AND_SCALE = {
     "Gumbel": ("mu", "beta"),
     "MvNormal": ("mu", "chol"),
 }
-_LONG_CHAIN = 50
+_LONG_CHAIN = 30
 
 
 @dataclass(frozen=True)

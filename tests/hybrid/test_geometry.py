@@ -200,7 +200,7 @@ def test_labels_that_can_swap_are_rival_modes():
 @pytest.mark.parametrize("keep", [None, pytest.param(["m"], marks=pytest.mark.thorough)])
 def test_crossed_effects_mix_without_thinning(keep, monkeypatch):
     """The intercept can rise while either set of effects falls. With `keep`, only part of each point is recorded."""
-    rng, rows, columns = np.random.default_rng(0), 150, 13
+    rng, rows, columns = np.random.default_rng(0), 60, 13
     y = 5 + rng.normal(size=(rows, 1)) + rng.normal(size=columns) + 0.2 * rng.normal(size=(rows, columns))
     source = """dim g
     dim h

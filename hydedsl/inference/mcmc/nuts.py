@@ -25,10 +25,10 @@ PILOT_TUNE = 70
 _PILOT_DRAWS, _PILOT_DEPTH = 15, 6
 _REHEARSAL_TUNE, _REHEARSAL_DRAWS, _FEWEST_TO_REHEARSE = 120, 150, 500
 # nutpie learns the correlations of few variables cheaply. Those of more are taken from the curvature.
-_FEW, _MOST_LOW_RANK, _MOST_STRETCHED = 30, 150, 50_000
+_FEW, _MOST_LOW_RANK, _MOST_STRETCHED = 30, 50, 50_000
 _MOST_INFLATION, _POINTS_A_VARIABLE = 6, 8
 # Thinning may bring a run to this many cells times gradients, some 20 seconds' worth, and this many numbers a chain.
-_MOST_WORK, _MOST_RECORDED, _OVERHEAD = 10**10, 2 * 10**7, 1000
+_MOST_WORK, _MOST_RECORDED, _OVERHEAD = 2 * 10**10, 2 * 10**7, 1000
 _ENOUGH = 0.5
 
 
@@ -71,14 +71,24 @@ def second_pilot(
         earlier, starts = chains.points.reshape(-1, target.size), chains.points[:, -1]
     run = _run(target.size, target.size <= _MOST_LOW_RANK, USUAL, maxdepth=_PILOT_DEPTH + 1)
     run = replace(run, tune=_REHEARSAL_TUNE, draws=_REHEARSAL_DRAWS)
-    first = _in_own_units(target, run, starts, _stretch(target, earlier, rng), options, rng, report)
-    if first.interrupted or not _is_stretchable(target) or steps_a_draw(first.points, options.draws, _ENOUGH) == 1:
+
+    def rehearsed(starts: np.ndarray, stretch: Stretch | None) -> Chains:
+        chains = _in_own_units(target, run, starts, stretch, options, rng, report)
+        if chains.interrupted:
+            raise KeyboardInterrupt
+        return chains
+
+    first = rehearsed(starts, _stretch(target, earlier, rng))
+    if not _is_stretchable(target) or (steps := steps_a_draw(first.points, options.draws, _ENOUGH)) == 1:
         return first
     # Its points may show the slow directions better. Along a curve a stretch can also do harm, so it is tried.
     if (stretch := _stretch(target, first.points.reshape(-1, target.size), rng)) is first.stretch:
         return first
-    second = _in_own_units(target, run, first.points[:, -1], stretch, options, rng, report)
-    return second if second.interrupted else max(first, second, key=partial(_yield_of, target))
+    second = rehearsed(first.points[:, -1], stretch)
+    fewer, more = sorted([steps, steps_a_draw(second.points, options.draws, _ENOUGH)])
+    # The better of two is partly the luckier.
+    best = max(first, second, key=partial(_yield_of, target))
+    return replace(best, steps_a_draw=min(round((fewer * more) ** 0.5), 2 * fewer))
 
 
 def _yield_of(target: Target, rehearsal: Chains) -> float:
@@ -98,7 +108,8 @@ def sample(
     if is_rehearsed:
         if _has_curved_ridge(target, points):
             low_rank, by_variance = False, {"use_grad_based_mass_matrix": False}
-        thin = min(steps_a_draw(so_far.points, options.draws, _ENOUGH), _affordable(target, so_far, options))
+        wanted = max(so_far.steps_a_draw, steps_a_draw(so_far.points, options.draws, _ENOUGH))
+        thin = min(wanted, _affordable(target, so_far, options, accept or USUAL))
     run = _run(target.size, low_rank, accept or USUAL, **by_variance)
     run = replace(run, stored=target.stored_size, tune=tune, draws=options.draws, thin=thin)
     chains = _in_own_units(target, run, so_far.points[:, -1], stretch, options, rng, report)
@@ -114,7 +125,7 @@ def _stretch(target: Target, points: np.ndarray | None, rng: np.random.Generator
 
 
 def _run(size: int, low_rank: bool, accept: float, **more: int) -> Run:
-    # With weaker regularisation, a hundred variables can give a matrix that stalls the chain.
+    # With weaker regularisation, more variables can give a matrix that stalls the chain.
     regularisation = {"mass_matrix_gamma": 1e-4 if size <= _FEW else 1e-2} if low_rank else {}
     return Run(size, PILOT_TUNE, _PILOT_DRAWS, low_rank, {"target_accept": accept, **regularisation, **more})
 
@@ -131,8 +142,9 @@ def _work_a_draw(target: Target, rehearsal: Chains) -> float:
     return (_work(target) + (rehearsal.stretch.work if rehearsal.stretch else 0)) * rehearsal.stats["n_steps"].mean()
 
 
-def _affordable(target: Target, rehearsal: Chains, options: Options) -> int:
-    work = _work_a_draw(target, rehearsal) * options.chains * options.draws
+def _affordable(target: Target, rehearsal: Chains, options: Options, accept: float) -> int:
+    shorter_steps = ((1 - USUAL) / (1 - accept)) ** 0.5
+    work = _work_a_draw(target, rehearsal) * shorter_steps * options.chains * options.draws
     return max(1, int(min(_MOST_WORK / work, _MOST_RECORDED / (target.stored_size * options.draws))))
 
 

@@ -13,6 +13,7 @@ from hydedsl.inference.mcmc.target import Target
 
 _PROBES, _STEP, _MOST_POINTS = 8, 1e-4, 600
 _WIDE, _RANDOM = 3, 1  # The vectors from which the search sets out.
+_WIDEST = 100
 _DIMENSIONS, _WHOLE = 160, 400
 _WORK_AN_ENTRY = 0.5  # In cells of the density.
 _HARMLESS = 3  # Ratios of curvature up to about this hardly lengthen a path.
@@ -42,8 +43,9 @@ def stretch_for(target: Target, points: np.ndarray, work: float, rng: np.random.
     points = rng.permutation(points)[:_MOST_POINTS]
     slopes = target.density(points)[0]
     with np.errstate(all="ignore"):
-        widths = 1 / slopes.std(axis=0)
-        if not np.isfinite(widths).all():
+        # A slope can be the same at every point, as on one side of a Laplace prior.
+        widths = np.fmin(1 / slopes.std(axis=0), _WIDEST * points.std(axis=0))
+        if not (widths > 0).all():
             return None
 
         def bent(moves: np.ndarray) -> np.ndarray:
@@ -51,12 +53,15 @@ def stretch_for(target: Target, points: np.ndarray, work: float, rng: np.random.
             return np.nan_to_num(slopes[:_PROBES] - moved, posinf=0, neginf=0).mean(axis=1) * widths / _STEP
 
         random = rng.normal(size=(_RANDOM, target.size))
-        first = np.vstack([random, _widest((points - points.mean(axis=0)) / widths, rng)])
+        centred = (points - points.mean(axis=0)) / widths
+        first = np.vstack([random, _widest(centred, rng)])
         curvatures, directions = _eigenpairs(bent, first, target.size if target.size <= _WHOLE else _DIMENSIONS)
-    # The slopes' variance is the mean curvature over all the points, but too low where the chains have not spread.
-    variances = ((slopes * widths) @ directions.T).var(axis=0)
+    # The slopes' variance is the mean curvature over all the points, where the chains have spread as they should.
+    # Along a wide direction they may not have. There only the part that is not linear counts, as a sign of a curve.
+    along = (slopes * widths) @ directions.T
+    variances, crooked = along.var(axis=0), (along + curvatures * (centred @ directions.T)).var(axis=0)
     usual = np.quantile(variances, 0.5, weights=((random @ directions.T) ** 2).sum(axis=0), method="inverted_cdf")
-    ratios = np.where(curvatures > usual, variances, np.maximum(curvatures, variances)) / usual
+    ratios = np.where(curvatures > usual, variances, np.maximum(curvatures, np.minimum(crooked, variances))) / usual
     chosen = _worthwhile(np.log(ratios.clip(1e-16)), target.size, work)
     directions, factors = directions[chosen], ratios[chosen, None].clip(1e-16) ** -0.5
     return Stretch(directions / widths, directions * widths * (factors - 1)) if len(chosen) else None
