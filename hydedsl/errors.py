@@ -3,9 +3,11 @@
 import contextlib
 import difflib
 import os
+import traceback
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 _EXCERPT_WIDTH = 120
 _MOST_SHOWN = 20
@@ -88,6 +90,12 @@ class HydeError(Exception):
         if len(self.diagnostics) > _MOST_SHOWN:
             texts.append(f"... and {len(self.diagnostics) - _MOST_SHOWN} more")
         return "\n\n".join(texts)
+
+    def _render_traceback_(self) -> list[str]:
+        """For IPython: the caller's last line, in place of pages of the package's own."""
+        frames = traceback.extract_tb(self.__traceback__)
+        calls = [*takewhile(lambda frame: not frame.filename.startswith(_OWN_FILES), frames)][-1:]
+        return [*(f"----> {call.lineno} {call.line}" for call in calls), f"{type(self).__name__}: {self}"]
 
 
 class ModelError(HydeError):

@@ -203,15 +203,20 @@ class Model:
         return found.observed, found.frame.labels[network.time.name].tolist() if network.time else None
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        hint = ": too large to draw unasked. Use `plot()`, or `plot(around=...)` for a part."
+        printer.text(repr(self) + hint * (not self._picture))
+
+    @cached_property
+    def _picture(self) -> Diagram | None:
         from hydedsl.display.networks import is_drawn_unasked
 
-        hint = ": too large to draw unasked. Use `plot()`, or `plot(around=...)` for a part."
-        printer.text(repr(self) + hint * (not is_drawn_unasked(self.network)))
+        return self.plot() if is_drawn_unasked(self.network) else None
 
     def _repr_svg_(self) -> str | None:
-        from hydedsl.display.networks import is_drawn_unasked
+        return self._picture._repr_svg_() if self._picture else None
 
-        return self.plot().svg if is_drawn_unasked(self.network) else None
+    def _repr_html_(self) -> str | None:
+        return self._picture._repr_html_() if self._picture else None
 
     def replace(self, text: str) -> Model:
         """A model in which these statements replace those of the same nodes."""

@@ -36,7 +36,7 @@ def _in_notebook(title: str, total: int | None) -> Iterator[Report]:
 
     def bar(done: int, caption: str) -> HTML:
         extent = f' max="{total}" value="{done}"' * bool(total)
-        return HTML(f"{title} <progress{extent}></progress> {html.escape(caption)}")
+        return HTML(f"{title} <progress style='vertical-align:middle'{extent}></progress> {html.escape(caption)}")
 
     handle = display(bar(0, ""), display_id=True)
     yield lambda done, caption: handle.update(bar(done, caption))

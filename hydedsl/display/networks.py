@@ -31,6 +31,7 @@ class Diagram(Picture):
             raise HydeError(f"`direction` is `down` or `right`, not `{direction}`")
         self._sketch, self._style, self._direction, self._legend = sketch, style, direction, legend
         self._size = f"{counted(len(sketch.vertices), 'node')} and {counted(len(sketch.arcs), 'arc')}"
+        self._drawings: dict[str, bytes] = {}
         self._is_too_large = len(sketch.vertices) > MOST_NODES or len(sketch.arcs) > MOST_ARCS
 
     @cached_property
@@ -44,10 +45,16 @@ class Diagram(Picture):
         if self._is_too_large:
             limit = f"the limit is {MOST_NODES:,} and {MOST_ARCS:,}"
             raise HydeError(f"this network is too large to draw: it has {self._size}, and {limit}", hint=_PART)
-        return graphviz.drawn(self.dot, format, MOST_PIXELS)
+        if format not in self._drawings:
+            self._drawings[format] = graphviz.drawn(self.dot, format, MOST_PIXELS)
+        return self._drawings[format]
 
     def _repr_svg_(self) -> str | None:
         return None if self._is_too_large else self.svg
+
+    def _repr_html_(self) -> str | None:
+        """JupyterLab would cut a wide SVG off."""
+        return None if self._is_too_large else self.as_html(f"A network of {self._size}")
 
     def __repr__(self) -> str:
         return f"<hydedsl.Picture of {self._size}{f', too large to show: {_PART}' * self._is_too_large}>"

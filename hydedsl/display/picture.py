@@ -1,10 +1,12 @@
 """What `plot` gives."""
 
+import base64
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Self
 
+from hydedsl.display.text import escaped
 from hydedsl.errors import HydeError
 from hydedsl.files import require_writable, write_bytes
 
@@ -39,6 +41,11 @@ class Picture(ABC):
         require_writable(Path(path).expanduser().resolve())
         write_bytes(path, self.render(format))
         return self
+
+    def as_html(self, description: str) -> str:
+        """It shrinks to the page's width. It holds SVG, so that the reader's fonts spell the names."""
+        source = f"data:image/svg+xml;base64,{base64.b64encode(self.svg.encode()).decode()}"
+        return f'<div><img alt="{escaped(description)}" style="max-width:100%" src="{source}"></div>'
 
     def saved_to(self, path: Any) -> Self:
         return self if path is None else self.save(path)

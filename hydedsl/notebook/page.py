@@ -1,6 +1,5 @@
 """A page that needs no other file, and runs no script."""
 
-import base64
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 
 from hydedsl.display.highlighting import HydeLexer
-from hydedsl.display.picture import Picture
 from hydedsl.display.text import escaped, printable
 from hydedsl.errors import HydeError
 from hydedsl.files import write_whole
@@ -24,7 +22,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; background: #fff; m
   padding: 1rem 1.2rem 4rem; overflow-wrap: break-word }
 h1 { margin-bottom: 0.2em } h2 { margin-top: 1.8em; border-bottom: 1px solid #e4e7eb }
 nav a { margin-right: 1em; color: #0072b2; white-space: nowrap }
-section > div, details > div, pre { overflow: auto } img { max-width: 100% }
+section > div, details > div, pre { overflow: auto }
 details { margin-top: 0.6em } summary { cursor: pointer }
 pre { background: #f5f7fa; padding: 0.8em 1em; font-size: 13px; max-height: 44em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
@@ -77,12 +75,6 @@ def page(title: str, top: str, sections: Mapping[str, str]) -> Report:
         f"<title>{escaped(title)}</title>\n<style>{_STYLE}{colours}</style></head>\n"
         f"<body><h1>{escaped(title)}</h1>\n<nav>{links}</nav>\n{top}\n{body}\n</body></html>\n"
     )
-
-
-def image(picture: Picture, description: str) -> str:
-    """As SVG, so that the reader's fonts spell the names."""
-    content = base64.b64encode(picture.render("svg")).decode()
-    return f'<div><img alt="{escaped(description)}" src="data:image/svg+xml;base64,{content}"></div>'
 
 
 def folded_away(heading: str, content: str) -> str:

@@ -19,7 +19,7 @@ from hydedsl.inference.options import generator
 from hydedsl.model import Model, parse
 from hydedsl.network.laws import Censored, leaves
 from hydedsl.network.network import Node, Role
-from hydedsl.notebook.page import Report, folded_away, image, page, source_code
+from hydedsl.notebook.page import Report, folded_away, page, source_code
 from hydedsl.notebook.unknowns import Unknown, unknowns_of
 from hydedsl.plan.naming import Names
 from hydedsl.results.stored import Fit, as_result, read_fit
@@ -95,7 +95,7 @@ class _Subject:
     def graph(self) -> str:
         seen = [name for name in self._observed if name in self.model.network.nodes]
         try:
-            return image(self.model.plot(observed=seen, legend=True), "The model's network")
+            return self.model.plot(observed=seen, legend=True).as_html("The model's network")
         except HydeError as reason:
             return paragraph(f"It is not drawn: {reason.diagnostics[0].message}.")
 
@@ -140,14 +140,14 @@ class _Subject:
             stats = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
             chart = chains.traces(cells, stats["diverging"].values > 0 if "diverging" in stats else None)
             words = "The chains should lie on top of each other, without drifts. Of a node with dimensions, "
-            return paragraph(words + "this is the cell that mixes worst.") + image(chart, "Each chain's draws")
+            return paragraph(words + "this is the cell that mixes worst.") + chart.as_html("Each chain's draws")
         is_independent = not self._has_chains and self.fit.layout[0] > 0
         parts = [paragraph("The draws are independent, so they have no R-hat and no trace." * is_independent)]
         if "elbo" in tree.children:
             parts.append(paragraph("The bound on the log evidence should have levelled off."))
-            parts.append(image(chains.climb(tree["elbo"].dataset["trace"].values), "The bound at each step"))
+            parts.append(chains.climb(tree["elbo"].dataset["trace"].values).as_html("The bound at each step"))
         if cells:
-            parts.append(image(chains.histograms(cells), "Histograms of the draws"))
+            parts.append(chains.histograms(cells).as_html("Histograms of the draws"))
         return "".join(parts) or paragraph("The result holds no draws of a sampled node.")
 
     def _watched(self) -> dict[str, np.ndarray]:
@@ -192,7 +192,7 @@ class _Subject:
                 f" The draws of {listing(censored)} are not censored, so the recorded bounds will differ from them."
             )
         more = f" These are {len(shown)} of {len(names):,} observed nodes." * (len(names) > len(shown))
-        return paragraph(words + more) + image(chart, "The data beside draws of it")
+        return paragraph(words + more) + chart.as_html("The data beside draws of it")
 
     def _any_choices(self) -> dict[str, Any]:
         """For the decisions that are open. Nothing that was observed depends on them."""

@@ -9,6 +9,7 @@ from display.reading import Page, texts_in
 from IPython.core.error import UsageError
 from support import EXAMPLES
 
+import hydedsl
 from hydedsl.notebook.magic import HydeMagics
 
 NOTEBOOKS = sorted(EXAMPLES.glob("*.ipynb"))
@@ -41,7 +42,9 @@ def test_the_notebooks_run():
     assert "ConvergenceWarning" not in printed("albacore")
     # By Bayes' rule: 0.12 * 0.8 / (0.55 * 0.15 + 0.33 * 0.3 + 0.12 * 0.8).
     assert "34.6%" in texts_in(shown("diagnosis", "image/svg+xml")[1])
-    assert Page(shown("diagnosis", "text/html")[1]).rows[:3] == [["Fever", "→ Xray"], ["no", "no"], ["yes", "yes"]]
+    tables = [each for each in shown("diagnosis", "text/html") if "<table" in each]
+    assert sum("max-width:100%" in each and "<img" in each for each in shown("albacore", "text/html")) == 2
+    assert Page(tables[1]).rows[:3] == [["Fever", "→ Xray"], ["no", "no"], ["yes", "yes"]]
     assert "Fitted to 400 rows" in printed("learning")
     assert "did you mean `sand`?" in printed("learning")
 
@@ -76,3 +79,10 @@ def test_the_magic_keeps_a_model_and_draws_it(magics):
 def test_a_mistake_in_a_cell_has_no_traceback(magics, line, words):
     with pytest.raises(UsageError, match=words):
         magics.hyde(line, "m = 1\nx ~ Normal(mu, 1)")
+
+
+def test_a_mistake_in_a_call_shows_only_the_callers_line():
+    with pytest.raises(hydedsl.ModelError) as caught:
+        hydedsl.parse("x = y")
+    call, message = caught.value._render_traceback_()
+    assert (call.endswith('hydedsl.parse("x = y")'), message) == (True, f"ModelError: {caught.value}")

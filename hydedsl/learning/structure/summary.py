@@ -45,6 +45,9 @@ class StructureSummary:
         table = ["  ".join(row) for row in zip(*names, *aligned, strict=True)]
         return "\n".join([self.headline, *self.notes, *table])
 
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
+
     def to_dict(self) -> dict[str, Any]:
         listed = {name: [arc._asdict() for arc in getattr(self, name)] for name in ("arcs", "rivals")}
         return {name: value for name, value in vars(self).items() if name != "headline"} | listed
