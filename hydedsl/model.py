@@ -200,7 +200,8 @@ class Model:
 
         network, data = self._for_data(data)
         found = bind(network, data)
-        return found.observed, found.frame.labels[network.time.name].tolist() if network.time else None
+        steps = found.frame.labels.get(network.time.name) if network.time else None
+        return found.observed, None if steps is None else steps.tolist()
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
         hint = ": too large to draw unasked. Use `plot()`, or `plot(around=...)` for a part."

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import gzip
 import json
@@ -110,6 +111,13 @@ def test_any_name_can_be_printed_under_a_code_page(tmp_path):
     (path := tmp_path / "μ.hyde").write_text("μ ~ Flat()", encoding="utf-8")
     command = [sys.executable, "-m", "hydedsl", "check", path]
     assert "μ".encode() in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="the device is Linux's")
+def test_a_full_disk_is_no_traceback(capsys):
+    with open("/dev/full", "w") as full, contextlib.redirect_stdout(full):
+        status = main(["check", ALBACORE[0]])
+    assert (status, "the disk is full" in capsys.readouterr().err) == (1, True)
 
 
 def test_what_each_command_imports():

@@ -1,6 +1,7 @@
 """The `hyde` command. Results go to standard output; progress, warnings and mistakes to standard error."""
 
 import argparse
+import errno
 import gc
 import io
 import os
@@ -38,10 +39,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
-        # As after `| head`. Python would complain again when it flushes on its way out.
+    except OSError as failure:
+        if failure.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
+        # Python would complain again when it flushes on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        if failure.errno == errno.EPIPE:  # As after `| head`.
+            return 0
+        print("the output cannot be written: the disk is full", file=sys.stderr)
+        return 1
     return status or 0
 
 

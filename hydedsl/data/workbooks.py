@@ -80,8 +80,9 @@ def _sheets(content: bytes, source: str) -> dict[str, _Sheet]:
     if _OUT_OF_MEMORY.search(cause):
         message = f"the cells from a sheet's first to its last would take over the {free / 1e9:,.1f} GB that is free"
         raise DataError(message, place, _STRAY_CELLS)
+    hint = "open it, and save it again as .xlsx or CSV, without a password"
     reason = cause.rpartition("\n")[2].partition(": ")[2] or "its reader stopped"
-    raise DataError(f"the file cannot be read as a workbook: {reason}", place, _STRAY_CELLS)
+    raise DataError(f"the file cannot be read as a workbook: {reason}", place, hint)
 
 
 def _require_few_cells(count: int, place: str) -> None:

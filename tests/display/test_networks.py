@@ -170,3 +170,8 @@ def test_checking_a_model_loads_nothing_that_draws():
     command = [sys.executable, "-c", code, "check", EXAMPLES / "oil.hyde"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert {"pandas", "matplotlib", "pygraphviz", "pygments", "IPython", "hydedsl.display"}.isdisjoint(loaded)
+
+
+def test_a_time_that_no_node_uses_needs_no_steps_from_the_data():
+    model = hydedsl.parse("time t\nx ~ Normal(0, 1)")
+    assert model.plot(data={"x": 1}).dot == model.plot(observed="x").dot
