@@ -156,6 +156,10 @@ class Model:
         return in_rows(self.network, model.network), tree
 
     def __str__(self) -> str:
+        return self._formatted
+
+    @cached_property
+    def _formatted(self) -> str:
         return language.format_program(self._program)
 
     def __repr__(self) -> str:

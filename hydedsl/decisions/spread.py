@@ -86,7 +86,9 @@ def _joined(a: Spread, b: Spread) -> Spread:
     totals, shares = a.totals, None
     if a.shares is not None and b.shares is not None:
         first, second = a.laid(a.shares, scope)[..., None], b.laid(b.shares, scope)[..., None, :]
-        if prod(shape := np.broadcast_shapes(first.shape, second.shape)) <= _MOST_SHARES:
+        if len(a.totals) == len(b.totals) == 1:
+            totals, shares = a.totals + b.totals, np.multiply(first, second, dtype=float)[..., 0]
+        elif prod(shape := np.broadcast_shapes(first.shape, second.shape)) <= _MOST_SHARES:
             sums = np.add.outer(a.totals, b.totals).ravel()
             order = sums.argsort()
             # Totals that differ only by rounding are one.

@@ -1,6 +1,7 @@
 """Log densities as numbers. Those of labels, yes-or-no nodes and Gaussians are at hand, without importing PyMC."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import prod
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from hydedsl.evaluate.laws import Branch, Distribution, combined, spread_of
 from hydedsl.evaluate.pieces import Site
 from hydedsl.network.functions import FUNCTIONS
 
-_ENTRIES_AT_ONCE = 2**14
+_ENTRIES_AT_ONCE, _WORTH_A_KERNEL, _PERIOD = 2**14, 2**17, 256
 
 type RowDensity = Callable[[Distribution, np.ndarray], np.ndarray]
 """The log density of values that lie in a row, as the distribution's valid parameters do."""
@@ -98,11 +99,12 @@ def _normal(distribution: Distribution, value: np.ndarray, out: np.ndarray | Non
     family, standard = distribution.family, distribution.family.standard_form(distribution.parameters)
     mu, sigma = standard["mu"], standard["sigma"]
     logs = np.empty(np.broadcast_shapes(value.shape, mu.shape, sigma.shape)) if out is None else out
-    operands = value, mu, np.sqrt(0.5) / sigma, -np.log(np.sqrt(2 * np.pi) * sigma), logs
-    for values, means, scales, peaks, part in _in_blocks(operands):
-        np.subtract(values, means, out=part)
-        part *= scales
-        np.subtract(peaks, np.square(part, out=part), out=part)
+    scale, peak = np.sqrt(0.5) / sigma, -np.log(np.sqrt(2 * np.pi) * sigma)
+    if out is None or out.size < _WORTH_A_KERNEL or not _in_one_pass(value, (mu, scale, peak), out):
+        for values, means, scales, peaks, part in _in_blocks((value, mu, scale, peak, logs)):
+            np.subtract(values, means, out=part)
+            part *= scales
+            np.subtract(peaks, np.square(part, out=part), out=part)
     for name, given in distribution.parameters.items():
         if not (holds := family.parameter(name).constraint.holds(given)).all():
             np.copyto(logs, np.nan, where=~holds)
@@ -128,6 +130,21 @@ def _in_blocks(arrays: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:
     whole = [np.broadcast_to(array, shape) for array in arrays[:-1]] + [arrays[-1]]
     for begin in range(0, shape[-1], _ENTRIES_AT_ONCE):
         yield [array[..., begin : begin + _ENTRIES_AT_ONCE] for array in whole]
+
+
+def _in_one_pass(value: np.ndarray, parameters: Sequence[np.ndarray], out: np.ndarray) -> bool:
+    """If the parameters only differ by draw and along a few last entries."""
+    shape = np.broadcast_shapes(*(each.shape[1:] for each in parameters))
+    start = next((axis for axis, length in enumerate(shape) if length > 1), len(shape))
+    row = (len(out), *shape[:start], *out.shape[1 + start :])
+    if not prod(row[1:]) <= _PERIOD <= value.size:
+        return False
+    from hydedsl.kernels.normal import normal_logs
+
+    repeats = (1, _PERIOD // prod(row[1:]))
+    tiled = (np.tile(np.broadcast_to(each, row).reshape(len(out), -1), repeats) for each in parameters)
+    normal_logs(out.size, np.require(value.reshape(-1), float, ["C", "W"]), *tiled, out.reshape(len(out), -1))
+    return True
 
 
 def _by_pymc(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:

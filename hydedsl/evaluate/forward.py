@@ -54,7 +54,7 @@ def batches(
 def entries_of(evaluator: Evaluator, piece: Piece) -> int:
     """Roughly the size of the largest array that one draw of a piece goes through."""
     extra = 1
-    for term in walk(piece.law):
+    for term in () if piece.table else walk(piece.law):
         match term:
             case Reduce(over=names) if names:
                 pass

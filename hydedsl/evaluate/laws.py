@@ -180,7 +180,7 @@ def _distribution(evaluator: Evaluator, site: Site, law: Law, ordered: bool) -> 
             own = (len(evaluator.frame.labels_of(site.piece.node.labels)) - (constraint is INCREASING),)
         value = _operand(evaluator, site, expr, (*along, *own))
         value = broadcast(value, (*shape_of(value)[: value.ndim - len(own)], *own))
-        parameters[name] = _rescaled(value) if constraint is SIMPLEX else value
+        parameters[name] = _rescaled(value) if constraint is SIMPLEX and not site.piece.table else value
     return Distribution(family, parameters)
 
 

@@ -42,7 +42,7 @@ class Piece:
 
     @cached_property
     def parents(self) -> frozenset[str]:
-        return frozenset(ref.node for ref in references(self.law))
+        return frozenset(self.table[0] if self.table else (ref.node for ref in references(self.law)))
 
     @cached_property
     def table(self) -> tuple[tuple[str, ...], np.ndarray] | None:

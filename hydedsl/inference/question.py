@@ -58,8 +58,7 @@ class Question:
     def findings(self) -> list[str]:
         """The nodes that have evidence, hard or soft."""
         values, lines = self.observations.values, self.observations.lines
-        lined = (name for name in values if name in lines)
-        hard = [name for name in lined if both(~np.isnan(values[name]), compact(np.asarray(lines[name])) >= 0).any()]
+        hard = [name for name in values if name in lines and _has_finding(values[name], np.asarray(lines[name]))]
         return list(dict.fromkeys([*hard, *self.soft]))
 
     @cached_property
@@ -71,7 +70,8 @@ class Question:
         # A node that is wholly set by force no longer has parents; one that only `observed` may read needs none.
         cut = [name for name in nodes if self._is_cut(name) or name not in bearing]
         nodes |= {name: replace(nodes[name], lines=(), informed_by=()) for name in cut}
-        network = Network(self.network.dimensions, nodes)
+        is_whole = len(nodes) == len(self.network.nodes) and all(nodes[n] == self.network.nodes[n] for n in cut)
+        network = self.network if is_whole else Network(self.network.dimensions, nodes)  # It has its graph already.
         requested = () if self.may_lack_inputs else self.targets
         return make_plan(network, self.observations, requested=requested, given=self.filled, fixed=self.fixed)
 
@@ -170,6 +170,12 @@ class Question:
             if node.axes
             else f"{name} = {value_text(node, self.observations.frame, self.observations.values[name])}"
         )
+
+
+def _has_finding(values: np.ndarray, lines: np.ndarray) -> bool:
+    """Most often the first cell tells."""
+    is_first = values.size and not np.isnan(values.flat[0]) and lines.flat[0] >= 0
+    return bool(is_first or both(~np.isnan(values), compact(lines) >= 0).any())
 
 
 def value_text(node: Node, frame: Frame, value: Any) -> str:

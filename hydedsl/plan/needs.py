@@ -74,6 +74,9 @@ class Needs:
         return bool(parts)
 
     def _visit(self, piece: Piece, demand: _Demand) -> None:
+        if piece.table and all(self._known.network.nodes[name].lines for name in piece.parents):
+            self._wanted |= dict.fromkeys(filter(self._pieces.__contains__, piece.parents), np.array(True))
+            return
         site = piece.site()
         for read in reads(self._known, piece.law, site.scope):
             ref = read.ref

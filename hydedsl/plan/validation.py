@@ -67,7 +67,7 @@ def _observed_faults(
     def diagnostic(cell: tuple[int, ...], words: str, hint: str | None = None) -> Diagnostic:
         return Diagnostic(f"{known.frame.cell_name(node, cell)} {words}", observations.place(node.name, cell), hint)
 
-    if (blank := np.isnan(value)).any() and not _allows_blank_entries(piece):
+    if piece.event_axes and (blank := np.isnan(value)).any() and not _allows_blank_entries(piece):
         yield diagnostic(site.cell_at(blank)[1], "is blank, but others of its vector are not", "give all or none")
     elif (
         not piece.is_random
