@@ -10,6 +10,7 @@ from hydedsl.evaluate.laws import Branch, Distribution, combined, spread_of
 from hydedsl.evaluate.pieces import Site
 from hydedsl.network.functions import FUNCTIONS
 
+_AT_HAND = ("Bernoulli", "Categorical", "Normal", "MvNormal")
 _ENTRIES_AT_ONCE, _WORTH_A_KERNEL, _PERIOD = 2**14, 2**17, 256
 
 type RowDensity = Callable[[Distribution, np.ndarray], np.ndarray]
@@ -67,16 +68,22 @@ def write_log_chances(
     return bool(out.max(initial=0) < np.inf)
 
 
+def is_at_hand(branches: list[Branch]) -> bool:
+    """Whether their densities take no graph, which is slow to build."""
+    laws = (branch.outcome for branch in branches if isinstance(branch.outcome, Distribution))
+    return all(_is_plain(law, *_AT_HAND) for law in laws)
+
+
 def _is_plain(law: Distribution, *families: str) -> bool:
     return law.family.name in families and not (law.is_truncated or law.censoring or law.ordered)
 
 
 def _drawn(site: Site, distribution: Distribution, value: np.ndarray, density: RowDensity) -> np.ndarray:
     family = distribution.family
-    if _is_plain(distribution, "MvNormal"):
-        return np.where(invalid_cells(site, distribution), np.nan, _multivariate_normal(distribution, value))
-    if not _is_plain(distribution, "Bernoulli", "Categorical", "Normal"):
+    if not _is_plain(distribution, *_AT_HAND):
         return _by_pymc(site, distribution, value, density)
+    if family.name == "MvNormal":
+        return np.where(invalid_cells(site, distribution), np.nan, _multivariate_normal(distribution, value))
     if family.name == "Normal":
         return _normal(distribution, value)
     [(form, given)] = distribution.parameters.items()

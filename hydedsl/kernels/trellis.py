@@ -56,14 +56,21 @@ def by_edge(states: int, edges: int, by_state: Array, across: Array) -> None:
 
 
 @inlined
-def source_of(size: Size, sources: Array, state: int, edge: int) -> np.uint32:
+def source_of(size: Size, sources: Array, state: int | np.uint32, edge: int) -> np.uint32:
     return np.uint32(edge if len(size[0]) == len(size[1]) else sources[state, edge])
 
 
 @inlined
+def _add_term(size: Size, tables: Array, places: Array, layer: int, term: int, logs: Array) -> None:
+    if term >= 0:
+        for state in range(len(size[0])):
+            logs[state] += tables[np.uint32(term + places[layer, state])]
+
+
+@inlined
 def add_own(size: Size, tables: Array, places: Array, terms: Array, series: int, step: int, logs: Array) -> None:
-    for layer in range(len(terms)):
-        term = terms[layer, series, np.uint32(step)]
-        if term >= 0:
-            for state in range(len(size[0])):
-                logs[state] += tables[np.uint32(term + places[layer, state])]
+    if len(terms) == 1:  # Setting up the loop would take as long as a small chain's step.
+        _add_term(size, tables, places, 0, terms[0, series, np.uint32(step)], logs)
+    else:
+        for layer in range(len(terms)):
+            _add_term(size, tables, places, layer, terms[layer, series, np.uint32(step)], logs)

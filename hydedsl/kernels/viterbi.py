@@ -41,14 +41,25 @@ def _best_edges_in_lanes(states: int, old: Array, across: Array, at: int, new: A
         set_lanes(best, first, edges)
 
 
-@Kernel
-def viterbi(size: Size, tables: Array, wiring: Wiring, start: Array, came_by: Array, paths: Array) -> bool:
-    """Fills in each series' most probable states, and says whether all have any.
+@inlined
+def _trace_back(size: Size, sources: Array, came_by: Array, last: int, path: Array) -> None:
+    state = np.uint32(last)
+    for step in range(len(path) - 1, -1, -1):
+        path[np.uint32(step)] = state
+        state = source_of(size, sources, state, came_by[np.uint64(step * len(size[0])) + state])
 
-    `came_by` is room for the number of an edge, for each step and state.
+
+@Kernel
+def viterbi(
+    size: Size, tables: Array, wiring: Wiring, scores: Array, stretch: tuple, came_by: Array, paths: Array
+) -> bool:
+    """Goes through a `stretch` of steps, and says whether each series has a path. After the last, it fills those in.
+
+    `scores` has each state's before the stretch. If more are to come, there is one series, and it gets those after it.
+    `came_by` keeps the number of an edge for each step and state.
     """
     sources, places, terms, moves, own_places, own_terms = wiring
-    states, edges, steps = len(size[0]), len(size[1]), moves.shape[1]
+    states, edges, steps, (start, stop) = len(size[0]), len(size[1]), moves.shape[1], stretch
     logs, room = np.empty((terms.shape[1], states * edges)), np.empty((3, states + LANES))
     old, new, best = in_registers(size[0], room[0]), in_registers(size[0], room[1]), in_registers(size[0], room[2])
     across = np.zeros(logs.size + LANES)
@@ -56,10 +67,10 @@ def viterbi(size: Size, tables: Array, wiring: Wiring, start: Array, came_by: Ar
     by_edge(states, edges, logs, across)
     for series in range(len(moves)):
         for state in range(states):
-            old[state] = start[state]
+            old[state] = scores[state]
         last = 0
-        for begin in range(0, steps, STEPS_AT_ONCE):
-            for step in range(begin, min(steps, begin + STEPS_AT_ONCE)):
+        for begin in range(start, stop, STEPS_AT_ONCE):
+            for step in range(begin, min(stop, begin + STEPS_AT_ONCE)):
                 at = int(moves[series, np.uint32(step)]) * states * edges
                 if is_wide(states, edges):
                     _best_edges_in_lanes(states, old, across, at, new, best)
@@ -77,7 +88,9 @@ def viterbi(size: Size, tables: Array, wiring: Wiring, start: Array, came_by: Ar
                 return False
             for state in range(states):
                 old[state] -= peak
-        for step in range(steps - 1, -1, -1):
-            paths[series, np.uint32(step)] = last
-            last = int(source_of(size, sources, last, came_by[np.uint32(step * states + last)]))
+        if stop < steps:
+            for state in range(states):
+                scores[state] = old[state]
+        else:
+            _trace_back(size, sources, came_by, last, paths[series])
     return True

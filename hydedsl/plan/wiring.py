@@ -57,7 +57,7 @@ def wire(trellis: Trellis, tables: Sequence[Rows], unknown: Sequence[Piece]) -> 
         if piece.cells.covers(piece.mask.shape):
             terms = broadcast(rows, piece.mask.shape)
         else:
-            terms = np.full(piece.mask.shape, -1, np.int8 if count < 2**7 else np.int32)
+            terms = np.full(piece.mask.shape, -1, np.int8 if count < 2**7 and rows.max() < 2**7 else np.int32)
             terms[piece.cells.key] = rows.astype(terms.dtype, copy=False)
         first_entries = tuple(slice(1 if axis in piece.event_axes else None) for axis in range(terms.ndim))
         is_own = name not in trellis.states and set(members) <= set(trellis.held)

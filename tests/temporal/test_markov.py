@@ -15,6 +15,7 @@ import hydedsl
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import ask
+from hydedsl.inference.temporal import markov_stretches
 from hydedsl.inference.temporal.markov import MarkovEngine
 from hydedsl.inference.temporal.markov_system import system_of
 from hydedsl.kernels.markov import FILTER, sweep
@@ -314,13 +315,18 @@ def _by_recursions(start, moves, logs):
 
 
 @pytest.mark.usefixtures("either_way")
-@pytest.mark.parametrize(("states", "law"), [(5, "counts"), (8, "rounded"), (11, "vectors")])
-def test_many_states_and_data_that_repeats(states, law):
+@pytest.mark.parametrize(("states", "law"), [(5, "counts"), (8, "rounded"), (11, "vectors"), (3, "numbers")])
+def test_many_states_and_data_that_repeats(states, law, monkeypatch):
+    monkeypatch.setattr(markov_stretches, "_FEWEST_STEPS", 7)
+    monkeypatch.setattr(markov_stretches, "_ENTRIES_AT_ONCE", 0)
+    monkeypatch.setattr("hydedsl.evaluate.chances._WORTH_A_KERNEL", 0)
     rng, steps = np.random.default_rng(states), 150 if law != "vectors" else 20
     start, *moves = rng.dirichlet(np.ones(states), states + 1)
     levels, spread = rng.uniform(1, 4, (states, 2)), np.array([[2, 0.5], [0.5, 1]])
     y = rng.integers(2, 7, (steps, 2)).astype(float)
+    y += rng.random(y.shape) * (law == "numbers")
     line, logs = {
+        "numbers": ("y[t, d] ~ Normal(level[z[t], d], 0.5)", stats.norm.logpdf(y[:, None], levels, 0.5)),
         "counts": ("y[t, d] ~ Poisson(level[z[t], d])", stats.poisson.logpmf(y[:, None], levels)),
         "rounded": ("y[t, d] ~ Normal(level[z[t], d], 2)", stats.norm.logpdf(y[:, None], levels, 2)),
         "vectors": (
@@ -330,6 +336,8 @@ def test_many_states_and_data_that_repeats(states, law):
     }[law]
     if law == "rounded":
         y[7, 1], logs[7, :, 1] = np.nan, 0
+    if law == "numbers":
+        y[20:33], logs[20:33] = np.nan, 0
     source = f"""
         time t
         dim k = {states}

@@ -19,6 +19,7 @@ from hydedsl.inference.temporal.markov_belief import MarkovBelief
 from hydedsl.inference.temporal.markov_marginals import Marginals, in_node_order, require_summaries
 from hydedsl.inference.temporal.markov_resumption import last_step
 from hydedsl.inference.temporal.markov_steady import steady_chances
+from hydedsl.inference.temporal.markov_stretches import best_paths
 from hydedsl.inference.temporal.markov_system import Demands, Layout, lay_out, system_of
 from hydedsl.inference.temporal.routine import density_for
 from hydedsl.inference.temporal.steps import at_last_step
@@ -110,7 +111,7 @@ class MarkovEngine:
         trellis, known = layout.trellis, layout.trellis.links.known
         log_likelihood(known, layout.apart)
         if not draws:
-            paths = system_of(layout).best_paths()
+            paths = best_paths(layout)
         elif trellis.links.series[:1] == [DRAWS]:
             from hydedsl.inference.temporal.markov_consensus import agreed_paths
 

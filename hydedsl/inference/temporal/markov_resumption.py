@@ -4,19 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from hydedsl.evaluate.chances import write_log_chances
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.evaluate.laws import Branch
-from hydedsl.evaluate.pieces import Piece, Site
+from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.densities import compiled_density
 from hydedsl.inference.temporal.markov_belief import MarkovBelief, carried
 from hydedsl.inference.temporal.markov_marginals import require_summaries
 from hydedsl.inference.temporal.markov_system import Demands, Layout, System, lay_out, system_of
-from hydedsl.inference.temporal.markov_tables import table_of
+from hydedsl.inference.temporal.markov_tables import Table, table_of
 from hydedsl.inference.temporal.routine import Routine, routine_of
-from hydedsl.plan.windows import Window, is_open_ended
+from hydedsl.plan.windows import is_open_ended
 
 
 class LastStep(NamedTuple):
@@ -71,26 +69,22 @@ class _Repeater:
 
     first: LastStep
     belief: MarkovBelief
-    _laws: dict[Piece, tuple[Site, list[Branch]]] = field(default_factory=dict)
+    _tables: dict[Piece, Table] = field(default_factory=dict)
 
     def again(self, routine: Routine, known: Evaluator, belief: MarkovBelief) -> LastStep | None:
         if not belief.is_laid_out_as(self.belief):
             return None
         layout, system, held = self.first
         layout, tables = layout.knowing(known), system.tables.copy()
-        trellis, is_defined = layout.trellis, True
+        trellis = layout.trellis
         for piece, span in system.spans.items():
-            if piece.node.name not in trellis.states:
-                if routine.alters(piece) or piece not in self._laws:
-                    window = Window(trellis.links.known, trellis, piece)
-                    self._laws[piece] = window.site, window.branches()
-                (site, branches), value = self._laws[piece], piece.cells.read(known.values[piece.node.name])[None]
-                out = tables[span].reshape(site.shape)
-                is_defined &= write_log_chances(site, branches, value, out, compiled_density)
-            elif routine.alters(piece):
-                table = table_of(trellis, piece, layout.own, False, compiled_density)
-                if table.size != span.stop - span.start:
-                    return None
-                is_defined &= table.write(tables[span])
+            if routine.alters(piece) or piece not in self._tables:
+                table = self._tables[piece] = table_of(trellis, piece, layout.own, False, compiled_density)
+            elif (table := self._tables[piece]).logs is None:
+                table = replace(table, value=piece.cells.read(known.values[piece.node.name])[None])
+            else:
+                continue
+            if table.size != span.stop - span.start or not table.write(tables[span], compiled_density):
+                return None
         system = replace(system, trellis=trellis, tables=tables, starts=belief.starts(trellis))
-        return LastStep(layout, system, held) if is_defined else None
+        return LastStep(layout, system, held)

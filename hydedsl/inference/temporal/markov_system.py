@@ -1,6 +1,6 @@
 """A question about discrete chains as a trellis with tables of numbers, and the kernels' runs on it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.evidence import possible
-from hydedsl.inference.temporal.markov_tables import table_of
+from hydedsl.inference.temporal.markov_tables import Table, table_of
 from hydedsl.inference.temporal.steps import at_last_step
 from hydedsl.kernels import markov
 from hydedsl.kernels.trellis import Size, Wiring, size_of
@@ -143,7 +143,7 @@ class System:
     wiring: Wiring
     starts: np.ndarray
     spans: Mapping[Piece, slice]
-    is_defined: bool = True  # Or else some entries are only ruled out because, from these starts, they are not met.
+    is_defined: bool  # Whether every law was, also for states that are never met.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -164,12 +164,17 @@ class System:
         self._sweep(markov.DRAW, None, found.reshape(-1), count)
         return found.astype(np.intp)
 
-    def best_paths(self) -> np.ndarray:
-        """States by series and step."""
-        found, (states, edges) = np.empty(self.shape, np.intp), self.trellis.sources.shape
+    def best_paths(self, stretches: Iterable[tuple[int, int, Wiring]] | None = None) -> np.ndarray:
+        """States by series and step. One series may come in `stretches`: a start, a stop, and the wiring between."""
+        found, (states, edges), scores = (
+            np.empty(self.shape, np.intp),
+            self.trellis.sources.shape,
+            self.starts[0].copy(),
+        )
         came_by = np.empty(self.shape[1] * states, np.min_scalar_type(edges - 1))
-        if not viterbi(self._work, self._size, self.tables, self.wiring, self.starts[0], came_by, found):
-            raise Impossible
+        for start, stop, wiring in stretches or [(0, self.shape[1], self.wiring)]:
+            if not viterbi(self._work, self._size, self.tables, wiring, scores, (start, stop), came_by, found):
+                raise Impossible
         return found
 
     def slopes(self) -> np.ndarray:
@@ -200,25 +205,30 @@ class System:
 
 def system_of(layout: Layout, starts: np.ndarray | None = None) -> System:
     """With `starts`, of the last step alone, and with a row for each cell, so that other data fits in its place."""
+    system = assembled(
+        layout, [table_of(layout.trellis, piece, layout.own, starts is None) for piece in layout.factors]
+    )
+    if starts is not None:
+        system = replace(system.during(slice(-1, None)), starts=starts)
+    return checked(system)
+
+
+def assembled(layout: Layout, parts: Sequence[Table]) -> System:
+    """Some of its entries may be undefined."""
     trellis = layout.trellis
-    parts = [table_of(trellis, piece, layout.own, starts is None) for piece in layout.factors]
     with within_reach():
         pins, wiring = wire(trellis, [part.rows for part in parts], layout.own)
     ends = np.cumsum([len(pins), *(part.size for part in parts)]).tolist()
-    spans = dict(zip(layout.factors, starmap(slice, pairwise(ends)), strict=True))
-    system, is_defined = System(trellis, np.empty(ends[-1]), wiring, trellis.start[None], spans), True
-    system.tables[: len(pins)] = pins
-    for part, span in zip(parts, spans.values(), strict=True):
-        is_defined &= part.write(system.tables[span])
-    if starts is not None:
-        system = replace(system.during(slice(-1, None)), starts=starts)
-    if not is_defined:
-        _rule_out_undefined(system := replace(system, is_defined=False))
-    return system
+    spans, tables = dict(zip(layout.factors, starmap(slice, pairwise(ends)), strict=True)), np.empty(ends[-1])
+    tables[: len(pins)] = pins
+    are_defined = [part.write(tables[span]) for part, span in zip(parts, spans.values(), strict=True)]
+    return System(trellis, tables, wiring, trellis.start[None], spans, all(are_defined))
 
 
-def _rule_out_undefined(system: System) -> None:
+def checked(system: System) -> System:
     """A law that is undefined for some states of its parents does no harm, unless they can have those states."""
+    if system.is_defined:
+        return system
     undefined = ~(system.tables < np.inf)
     system.tables[undefined] = 0
     # With every possible entry as likely as any other, none that can be met is rounded to 0.
@@ -227,3 +237,4 @@ def _rule_out_undefined(system: System) -> None:
         name = next(piece.node.name for piece, span in system.spans.items() if found[0] < span.stop)
         raise OutOfReach(f"`{name}` is undefined for some values of its parents", name)
     system.tables[undefined] = -np.inf
+    return system
