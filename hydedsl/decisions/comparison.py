@@ -1,6 +1,6 @@
 """Fixed policies: the table that lists them, and the one that compares them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
@@ -80,7 +80,10 @@ def policies_in(problem: Problem, table: Any) -> Policies:
 def _columns(problem: Problem, table: Any) -> dict[str, tuple[str, np.ndarray]]:
     """By heading, the decision and its codes. The rules for data read them, as the rows of a table."""
     if isinstance(table, Mapping | pd.Series):
-        rows = max((len(own) for _, own in table.items() if pd.api.types.is_list_like(own)), default=1)
+        rows = max(
+            (len(own) for _, own in table.items() if isinstance(own, Sized) and pd.api.types.is_list_like(own)),
+            default=1,
+        )
         table = {name: [own] * rows if pd.api.types.is_scalar(own) else own for name, own in table.items()}
     if isinstance(table, list | tuple) and all(isinstance(row, Mapping) for row in table):
         table = pd.DataFrame(list(table))

@@ -84,13 +84,11 @@ def diagram_of(problem: Problem, inlined: Collection[str] = ()) -> Diagram:
             raise
         computed = {name for name, each in problem.network.nodes.items() if each.role is Role.DETERMINISTIC}
         return diagram_of(problem, {*inlined, node.name, *reachable(problem.network.graph, [node.name]) & computed})
-    variables, sizes = tabulated.variables, np.zeros(tabulated.variables.discrete, np.int64)
-    for name, states in variables.states.items():
-        sizes[variables.ids[name][variables.ids[name] >= 0]] = len(states)
+    variables = tabulated.variables
     choices = {int(variables.ids[cell.node][cell.codes]) for cell in problem.open_cells}
     chances = [table for table in _potentials(tabulated.blocks) if choices.isdisjoint(table.heads or ())]
     utilities = [Potential((), np.array(terms.constant)), *_potentials(tabulated.values)]
-    return Diagram(variables.ids, variables.states, sizes.tolist(), chances, utilities)
+    return Diagram(variables.ids, variables.states, variables.sizes().tolist(), chances, utilities)
 
 
 def _potentials(blocks: Sequence[Block]) -> Iterator[Potential]:

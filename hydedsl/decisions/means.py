@@ -10,35 +10,28 @@ from hydedsl.decisions.problem import Problem
 from hydedsl.evaluate.order import components
 from hydedsl.network.degree import degree
 from hydedsl.network.distributions import FAMILIES, POSITIVE
-from hydedsl.network.expressions import Apply, Cases, Constant, Expr, Ref, references
+from hydedsl.network.expressions import Cases, Constant, Expr, Ref, references
 from hydedsl.network.laws import Choice, Draw, Law, Point, leaves, value_of
 from hydedsl.network.network import Network, Node, Role, reachable
+from hydedsl.plan.terms import applied, with_sigma
 
 _ONE, _TWO = Constant(1.0), Constant(2.0)
 _WITH_MEAN_MU = {"Normal", "Laplace", "Logistic", "Poisson", "NegativeBinomial", "Gamma", "Beta", "MvNormal"}
 
 
-def _of(function: str, *arguments: Expr) -> Expr:
-    return Apply(function, arguments)
-
-
-def _variance(sigma: Expr | None = None, **other: Expr) -> Expr:
-    if sigma is not None:
-        return _of("*", sigma, sigma)
-    return other.get("var") or _of("/", _ONE, other.get("tau") or _of("exp", other["log_tau"]))
-
-
 _MEANS: Mapping[str, Callable[..., Expr | None]] = {
-    "LogNormal": lambda mu, **scale: _of("exp", _of("+", mu, _of("/", _variance(**scale), _TWO))),
-    "HalfNormal": lambda **scale: _of("sqrt", _of("*", _variance(**scale), Constant(2 / np.pi))),
+    "LogNormal": lambda mu, sigma: applied("exp", applied("+", mu, applied("*", 0.5, sigma, sigma))),
+    "HalfNormal": lambda sigma: applied("*", sigma, np.sqrt(2 / np.pi)),
     "StudentT": lambda nu, mu, **_: mu if isinstance(nu, Constant) and np.all(nu.value > 1) else None,
-    "Uniform": lambda lower, upper: _of("/", _of("+", lower, upper), _TWO),
-    "Triangular": lambda lower, c, upper: _of("/", _of("+", lower, c, upper), Constant(3.0)),
-    "Exponential": lambda lam: _of("/", _ONE, lam),
-    "Geometric": lambda p: _of("/", _ONE, p),
-    "Gamma": lambda alpha, beta: _of("/", alpha, beta),
-    "Beta": lambda alpha, beta: _of("/", alpha, _of("+", alpha, beta)),
-    "Weibull": lambda alpha, beta: _of("*", beta, _of("exp", _of("lgamma", _of("+", _ONE, _of("/", _ONE, alpha))))),
+    "Uniform": lambda lower, upper: applied("/", applied("+", lower, upper), _TWO),
+    "Triangular": lambda lower, c, upper: applied("/", applied("+", lower, c, upper), Constant(3.0)),
+    "Exponential": lambda lam: applied("/", _ONE, lam),
+    "Geometric": lambda p: applied("/", _ONE, p),
+    "Gamma": lambda alpha, beta: applied("/", alpha, beta),
+    "Beta": lambda alpha, beta: applied("/", alpha, applied("+", alpha, beta)),
+    "Weibull": lambda alpha, beta: applied(
+        "*", beta, applied("exp", applied("lgamma", applied("+", _ONE, applied("/", _ONE, alpha))))
+    ),
 }
 
 
@@ -84,7 +77,7 @@ def _mean_law(law: Law, finite: Collection[str]) -> Law | None:
             return replace(law, branches=means) if len(means) == len(branches) else None
         case Draw(family, parameters) if family in _WITH_MEAN_MU and "mu" in dict(parameters):
             return _if_valid(law, dict(parameters)["mu"], finite)
-        case Draw(family, parameters) if family in _MEANS and (mean := _MEANS[family](**dict(parameters))):
+        case Draw(family, parameters) if family in _MEANS and (mean := _MEANS[family](**with_sigma(parameters))):
             return _if_valid(law, mean, finite)
     return law if isinstance(law, Point) else None
 
@@ -94,5 +87,5 @@ def _if_valid(draw: Draw, mean: Expr, finite: Collection[str]) -> Point:
     for name, value in draw.parameters:
         read = {ref.node for ref in references(value)}
         if read and read.issubset(finite) and FAMILIES[draw.family].parameter(name).constraint is POSITIVE:
-            mean = Cases((_of(">", value, Constant(0.0)),), (mean, Constant(np.nan)))
+            mean = Cases((applied(">", value, Constant(0.0)),), (mean, Constant(np.nan)))
     return Point(mean, span=draw.span)

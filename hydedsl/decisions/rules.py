@@ -35,6 +35,8 @@ class Clue:
     def values(self, labels: Any) -> np.ndarray:
         """The codes or numbers of labels that a user gave."""
         given = np.asarray(labels, dtype=object)
+        if not all(map(pd.api.types.is_scalar, given.flat)):
+            raise DataError(f"`{self.name}` takes a value, or an array of values", hint="pass a list or a column")
         if self.labels is None:
             numbers = pd.to_numeric(pd.Series(given.ravel()), errors="coerce").to_numpy(float)
             if not np.isfinite(numbers).all():
@@ -125,7 +127,12 @@ class Choices(pd.Series):
 
     def __getitem__(self, key: Any) -> Any:
         labels, rule, levels = key if isinstance(key, tuple) else (key,), self._rule, self._levels
-        if rule is None or not all(map(pd.api.types.is_scalar, labels)) or isinstance(labels[-1], pd.Interval):
+        if (
+            rule is None
+            or not labels
+            or not all(map(pd.api.types.is_scalar, labels))
+            or isinstance(labels[-1], pd.Interval)
+        ):
             return super().__getitem__(key)
         is_finite = [clue.labels is not None for clue in levels]
         if len(labels) <= len(levels) and all(is_finite[: len(labels)]):

@@ -9,7 +9,7 @@ import numpy as np
 from hydedsl.decisions.problem import Problem
 from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.evaluate.pieces import Piece, by_node
+from hydedsl.evaluate.pieces import Piece, sources_of
 from hydedsl.inference.question import Question
 from hydedsl.network.expressions import Apply, Cases, Constant, Expr, Position, Reduce, Ref, references
 from hydedsl.network.laws import Point, value_of
@@ -48,11 +48,7 @@ def terms_of(problem: Problem, inlined: Collection[str] = ()) -> Terms:
 
 
 def _ancestors(question: Question, names: Sequence[str]) -> list[Piece]:
-    pieces, needed = by_node(question.unknown), set(question.plan.needed)
-    wanted, pending = set(names), list(names)
-    while pending:
-        pending += (parents := {name for piece in pieces.get(pending.pop(), ()) for name in piece.parents} - wanted)
-        wanted |= parents
+    wanted, needed = sources_of(names, question.unknown), set(question.plan.needed)
     return [piece for piece in question.unknown if piece in needed or piece.node.name in wanted]
 
 

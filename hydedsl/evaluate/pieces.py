@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
+import networkx as nx
 import numpy as np
 
 from hydedsl.errors import DataError
@@ -16,7 +17,7 @@ from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import references
 from hydedsl.network.laws import Choice, Draw, Law, Ordered, Point, base_draw, leaves
 from hydedsl.network.learnable import is_learned, not_yet_learned
-from hydedsl.network.network import Node
+from hydedsl.network.network import Node, reachable
 from hydedsl.network.tables import written_table
 
 
@@ -164,6 +165,27 @@ def by_node(pieces: Iterable[Piece]) -> Mapping[str, list[Piece]]:
     for piece in pieces:
         grouped.setdefault(piece.node.name, []).append(piece)
     return grouped
+
+
+def arcs_of(pieces: Iterable[Piece]) -> nx.DiGraph:
+    """From the nodes that they read to their own."""
+    return nx.DiGraph((parent, piece.node.name) for piece in pieces for parent in sorted(piece.parents))
+
+
+def carriers(names: Collection[str], pieces: Iterable[Piece]) -> set[str]:
+    """These nodes, and those of the pieces that read them, however indirectly."""
+    arcs = arcs_of(pieces)
+    arcs.add_nodes_from(names)
+    return reachable(arcs, names)
+
+
+def sources_of(names: Collection[str], pieces: Iterable[Piece]) -> set[str]:
+    """These nodes, and those that their pieces read, however indirectly."""
+    grouped, found, pending = by_node(pieces), set(names), list(names)
+    while pending:
+        pending += (parents := {name for piece in grouped.get(pending.pop(), ()) for name in piece.parents} - found)
+        found |= parents
+    return found
 
 
 def cells_in(pieces: Iterable[Piece]) -> np.ndarray:

@@ -23,7 +23,8 @@ from hydedsl.inference.exact.system import system_for
 from hydedsl.inference.options import check_method, generator, node_names
 from hydedsl.inference.question import Question, ask, default_targets, soft_evidence, weights_at
 from hydedsl.inference.temporal.chains import LONG, steps_in
-from hydedsl.network.network import Network
+from hydedsl.network.expressions import Lag, walk
+from hydedsl.network.network import Network, Role
 from hydedsl.results.answer import Answer
 
 METHODS = ("auto", "exact", "weighting", "loopy", "particles", "mcmc")
@@ -204,7 +205,10 @@ class Queries:
         from hydedsl.inference.temporal.markov import MarkovEngine
 
         names = self._finite() if targets is None else self.finite_names(targets, scalars_only=False)
-        if steps_in(question := ask(self.network, names, evidence)) < LONG:
+        # Only this engine leaves out a computed cell whose lag reaches before the first step.
+        computed = (node for name in names if (node := self.network.nodes[name]).role is not Role.RANDOM)
+        has_lags = any(isinstance(term, Lag) for node in computed for term in walk(node))
+        if steps_in(question := ask(self.network, names, evidence)) < LONG and not has_lags:
             raise OutOfReach("the chain is short")
         unknown = [name for name in names if targets is not None or name not in question.plan.settled]
         with self.blaming(question):

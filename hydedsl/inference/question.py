@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 
 from hydedsl.data import Data, Observations, bind
 from hydedsl.errors import DataError, did_you_mean
 from hydedsl.evaluate.cells import both, compact
 from hydedsl.evaluate.expressions import Fixed
-from hydedsl.evaluate.pieces import Piece, by_node, cells_in, line_pieces
+from hydedsl.evaluate.pieces import Piece, by_node, carriers, cells_in, line_pieces, sources_of
 from hydedsl.inference.options import node_names
 from hydedsl.network.frame import Frame
 from hydedsl.network.labels import label_text
@@ -105,19 +104,14 @@ class Question:
     @cached_property
     def unknown(self) -> list[Piece]:
         """The unknown cells on which the evidence or a target depends."""
-        plan, pending = self.plan, [*self.targets, *self.soft]
-        wanted, pieces = set(pending), by_node(plan.afterwards)
-        while pending:
-            pending += (parents := {name for piece in pieces.get(pending.pop(), ()) for name in piece.parents} - wanted)
-            wanted |= parents
+        plan = self.plan
+        wanted = sources_of([*self.targets, *self.soft], plan.afterwards)
         return [*plan.needed, *(piece for piece in plan.afterwards if piece.node.name in wanted)]
 
     @cached_property
     def uncertain(self) -> set[str]:
         """The nodes with cells that are still unknown once a draw of the posterior is given."""
-        graph = nx.DiGraph((parent, piece.node.name) for piece in self.unknown for parent in piece.parents)
-        graph.add_nodes_from(random := {piece.node.name for piece in self.unknown if piece.is_random})
-        return reachable(graph, random)
+        return carriers({piece.node.name for piece in self.unknown if piece.is_random}, self.unknown)
 
     @cached_property
     def informative(self) -> list[Piece]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hydedsl.elimination.alike import Kinds, fingerprint
 from hydedsl.evaluate.cells import Cells
-from hydedsl.evaluate.pieces import Piece
+from hydedsl.evaluate.pieces import Piece, carriers
 from hydedsl.kernels.circuit import Circuit
 from hydedsl.kernels.trellis import Wiring
 from hydedsl.network.laws import Point, leaves
@@ -19,7 +19,7 @@ from hydedsl.plan.chains import Chain
 from hydedsl.plan.likeness import Likeness, folded
 from hydedsl.plan.planner import Plan
 from hydedsl.plan.stretches import circuit_of, may_be_cut
-from hydedsl.plan.trellis import Links, NoTrellis, Trellis, carriers, depths
+from hydedsl.plan.trellis import Links, NoTrellis, Trellis, depths
 from hydedsl.plan.windows import Window, laid_out, require_room, varying_shape
 from hydedsl.plan.wiring import Rows, of_series, wire
 from hydedsl.plan.zeros import may_occur, with_zeros

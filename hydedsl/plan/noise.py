@@ -10,23 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from hydedsl.evaluate.pieces import Piece
-from hydedsl.network.expressions import Apply, Constant, Expr
+from hydedsl.network.expressions import Expr
 from hydedsl.network.laws import Draw, Point
 from hydedsl.network.network import Node
 from hydedsl.plan.helpers import helper_node, same_cell, with_helpers
 from hydedsl.plan.hierarchy import LOCATION_AND_SCALE, Evidence, transport
 from hydedsl.plan.planner import Plan
-
-
-def _of(function: str, *arguments: Expr | float) -> Expr:
-    return Apply(function, tuple(Constant(float(a)) if isinstance(a, int | float) else a for a in arguments))
-
-
-_AS_SIGMA = {
-    "var": lambda var: _of("sqrt", var),
-    "tau": lambda tau: _of("/", 1, _of("sqrt", tau)),
-    "log_tau": lambda log_tau: _of("exp", _of("*", -0.5, log_tau)),
-}
+from hydedsl.plan.terms import applied, with_sigma
 
 
 def in_noise_form(plan: Plan, evidence: Mapping[Piece, Evidence]) -> Plan:
@@ -45,16 +35,13 @@ def in_noise_form(plan: Plan, evidence: Mapping[Piece, Evidence]) -> Plan:
 
 def _rewritten(law: Draw, noise: Expr, slope: Expr, curvature: Expr) -> tuple[Draw, Expr]:
     """The noise's law, and the cell's value."""
-    given = {
-        ("sigma" if name in _AS_SIGMA else name): _AS_SIGMA[name](e) if name in _AS_SIGMA else e
-        for name, e in law.parameters
-    }
+    given = with_sigma(law.parameters)
     where, spread = LOCATION_AND_SCALE[law.family]
     location, scale = given[where], given[spread]
-    root, pull = transport(_of, location, scale, slope, curvature)
-    value = _of("+", location, _of("*", _of("/", scale, root), _of("+", pull, noise)))
+    root, pull = transport(applied, location, scale, slope, curvature)
+    value = applied("+", location, applied("*", applied("/", scale, root), applied("+", pull, noise)))
     # The sign keeps a scale below 0 invalid.
-    given |= {where: _of("negative", pull), spread: _of("*", root, _of("sign", scale))}
+    given |= {where: applied("negative", pull), spread: applied("*", root, applied("sign", scale))}
     is_log = law.family == "LogNormal"
     own = replace(law, family="Normal" if is_log else law.family, parameters=tuple(given.items()))
-    return own, _of("exp", value) if is_log else value
+    return own, applied("exp", value) if is_log else value

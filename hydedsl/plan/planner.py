@@ -5,18 +5,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
 
 from hydedsl.data import Observations
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.expressions import Evaluator, Fixed
-from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.evaluate.pieces import Piece, by_node, carriers, cells_in
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Term, references
 from hydedsl.network.frame import Frame
 from hydedsl.network.laws import base_draw, leaves
-from hydedsl.network.network import Network, Role, reachable
+from hydedsl.network.network import Network, Role
 from hydedsl.plan.needs import Needs, descendants
 from hydedsl.plan.settling import settle
 from hydedsl.plan.validation import validate
@@ -68,9 +67,7 @@ class Plan:
 
     def computed_from(self, names: Collection[str]) -> set[str]:
         """These nodes, and those with needed deterministic cells that read them, however indirectly."""
-        arcs = nx.DiGraph((p, piece.node.name) for piece in self.needed if not piece.is_random for p in piece.parents)
-        arcs.add_nodes_from(names)
-        return reachable(arcs, names)
+        return carriers(names, (piece for piece in self.needed if not piece.is_random))
 
     @cached_property
     def unsettled(self) -> list[str]:

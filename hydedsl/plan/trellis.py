@@ -12,10 +12,9 @@ import numpy as np
 from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.order import components
-from hydedsl.evaluate.pieces import Piece, by_node
+from hydedsl.evaluate.pieces import Piece, arcs_of, by_node, carriers
 from hydedsl.evaluate.reads import Read, reads
 from hydedsl.network.expressions import Anchor, Lag, Position
-from hydedsl.network.network import reachable
 
 MOST_STATES, _MOST_EDGES, _LONGEST_LAG = 2**16, 2**22, 64
 
@@ -29,17 +28,6 @@ class NoTrellis(Exception):
     def __init__(self, reason: str, node: str) -> None:
         super().__init__(reason)
         self.node = node
-
-
-def _arcs(pieces: Sequence[Piece]) -> nx.DiGraph:
-    return nx.DiGraph((parent, piece.node.name) for piece in pieces for parent in sorted(piece.parents))
-
-
-def carriers(names: Collection[str], certain: Sequence[Piece]) -> set[str]:
-    """These nodes, and those that the deterministic pieces compute from them."""
-    arcs = _arcs(certain)
-    arcs.add_nodes_from(names)
-    return reachable(arcs, names)
 
 
 class Links:
@@ -56,7 +44,7 @@ class Links:
         assert known.network.time
         self.known, self.time, self.is_regular = known, known.network.time.name, True
         self._carriers = carriers(hidden, certain)
-        rest = nx.DiGraph(_arcs(certain).subgraph(self._carriers - set(hidden)))
+        rest = nx.DiGraph(arcs_of(certain).subgraph(self._carriers - set(hidden)))
         carried = {*hidden, *(name for names, is_cycle in components(rest) if is_cycle for name in names)}
         self.hidden = [name for name in known.network.nodes if name in carried]
         self.computed = by_node(p for p in certain if p.node.name not in carried and p.parents & self._carriers)

@@ -247,3 +247,12 @@ def test_a_node_that_is_known_too_early_is_the_only_mistake_reported():
     with pytest.raises(ModelError, match="`d` cannot know `y`") as caught:
         parse("decision d in {0, 1} | y\ndecision e in {0, 1} | d\ny ~ Normal(e, 1)")
     assert "`e` cannot know" not in str(caught.value)
+
+
+def test_what_is_no_value_is_refused():
+    model = parse("s in {a, b} ~ [0.5, 0.5]\ndecision d in {a, b} | s\nutility u = d == s")
+    for value in ({"a"}, {}, [["a"], ["a", "b"]]):
+        with pytest.raises(DataError, match="takes a value"):
+            model.decide().choose("d", {"s": value})
+    with pytest.raises(DataError):
+        model.compare_policies({"d": iter("ab")})

@@ -356,3 +356,11 @@ def test_many_states_and_data_that_repeats(states, law, monkeypatch):
     push = 1e-6 * rng.normal(size=len(system.tables))
     above, below = (replace(system, tables=system.tables + way * push).chances(FILTER)[1] for way in (1, -1))
     assert system.slopes() @ push == pytest.approx((above - below) / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize("steps", [3, 70])
+def test_the_best_path_leaves_out_cells_that_are_undefined(steps):
+    model = hydedsl.parse(f"{SENSOR}\ninput u[t]\nrose[t] = u[t] > u[t - 1]\nswitched[t] = z[t] != z[t - 1]")
+    data = {"y": np.ones(steps), "u": np.arange(steps)}
+    assert_close(model.most_probable(data)["switched"], [np.nan, *[0] * (steps - 1)])
+    assert_close(model.most_probable(data, "rose")["rose"], [np.nan, *[1] * (steps - 1)])

@@ -224,3 +224,41 @@ def test_a_step_like_an_earlier_one_is_not_planned_but_is_checked(source, monkey
             tracker.update(good | wrong)
     monkeypatch.setattr("hydedsl.inference.question.make_plan", None)
     assert tracker.update(good | {"s": 3.0, "n": -1.0}).exact
+
+
+@pytest.mark.parametrize("method", ["exact", "particles"])
+@pytest.mark.parametrize(
+    ("time", "push"),
+    [
+        ("time t", "3 * (t > first + 2)"),
+        ("time t", "(match t {\n4: 3\n_: 0\n})"),
+        ("time t = {1..6}", "3 * (t == 5)"),
+        ("time t = {1..6}", "(match t {\n4: 3\n_: 0\n})"),
+        ("time t by row", '3 * (t == "2024-01-05") - 2 * (t == first + 2)'),
+    ],
+)
+def test_a_line_may_ask_which_step_it_is_at(time, push, method):
+    model = hydedsl.parse(
+        f"{time}\nx[first] ~ Normal(0, 1)\nx[t] ~ Normal(x[t - 1] + {push}, 1)\ny[t] ~ Normal(x[t], 3)"
+    )
+    rows = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=6) if "row" in time else range(1, 7), "y": 1.0})
+    tracker = model.tracker(method=method, seed=1)
+    means = [tracker.update(row)["x"]["mean"] for row in rows.to_dict("records")]
+    assert means == pytest.approx(model.filter(rows)["x"]["mean"].tolist(), abs=1e-9 if method == "exact" else 0.1)
+
+
+def test_each_series_counts_its_steps_from_its_own_first():
+    source = "time t per p\ndim p\ny[p, t] ~ Normal(x[p, t], 1)\nx[p, t] ~ Normal(3 * (t == first + 3), 1)"
+    tracker = hydedsl.parse(source).tracker()
+    answers = [tracker.update({"y": dict.fromkeys("ab"[: t + 1], 0)})["x"]["mean"].tolist() for t in range(6)]
+    assert np.array(answers[2:]) == pytest.approx(np.array([[0, 0], [1.5, 0], [0, 1.5], [0, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("push", "more"),
+    [("(t == last)", ""), ("mean(t for t)", ""), ("b[t]", "b[:t] = [1, 2, 3]"), ("(t > k)", "k in t ~ [0, 1, 0]")],
+)
+def test_a_line_that_needs_the_whole_time_is_refused(push, more):
+    model = hydedsl.parse(f"time t = {{1..3}}\n{more}\nx[t] ~ Normal({push}, 1)")
+    with pytest.raises(InferenceError, match="depends on steps far from its own"):
+        model.tracker().update({"t": 1})

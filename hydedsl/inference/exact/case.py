@@ -14,7 +14,7 @@ from hydedsl.inference.exact.marginals import Marginals
 from hydedsl.inference.exact.system import System
 from hydedsl.kernels.factors import Factors, relevant_factors
 from hydedsl.kernels.junction import FORCED, MARGINALS, MAXIMISED, MAXIMUM, WANTED
-from hydedsl.results.answer import Answer
+from hydedsl.results.answer import Answer, Marginal
 
 _MOST_JOINT_ENTRIES = 10_000_000
 
@@ -159,13 +159,7 @@ class Case:
             hidden = [name for name in self.system.variables.states if "\n" in name and name not in self.system.drawn]
             roles |= self._with_role(hidden if not self.system.drawn else (), MAXIMISED)
         best = Marginals(self.system, names, roles, self._best(roles))
-        found = {name: best(name) for name in names}
-        return {
-            name: each.idxmax(axis=1).rename(name)
-            if isinstance(each, pd.DataFrame)
-            else each.index.tolist()[each.argmax()]
-            for name, each in found.items()
-        }
+        return {name: _likeliest(best(name), name) for name in names}
 
     def _best(self, roles: np.ndarray) -> np.ndarray:
         try:
@@ -180,6 +174,13 @@ class Case:
         if (best := best_states(graph, factors, self._relevant(factors, roles), found, maximised)) is None:
             raise Impossible
         return as_marginals(best, graph, found, roles & WANTED > 0)
+
+
+def _likeliest(chances: Marginal, name: str) -> Any:
+    """NaN for a cell that is undefined."""
+    if isinstance(chances, pd.DataFrame):
+        return chances.dropna(how="all").idxmax(axis=1).reindex(chances.index).rename(name)
+    return np.nan if chances.isna().all() else chances.index.tolist()[chances.argmax()]
 
 
 def case_of(system: System, found: np.ndarray | None = None) -> Case:

@@ -36,6 +36,13 @@ class Variables:
         else:
             self.continuous = start + count
 
+    def sizes(self) -> np.ndarray:
+        """How many states each discrete variable has."""
+        sizes = np.zeros(self.discrete, np.int64)
+        for name, states in self.states.items():
+            sizes[self.ids[name][self.ids[name] >= 0]] = len(states)
+        return sizes
+
 
 @dataclass(frozen=True)
 class Column:

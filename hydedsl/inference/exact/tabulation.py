@@ -45,10 +45,7 @@ class Tabulated:
     values: list[Block]
 
     def graph(self) -> FactorGraph:
-        sizes = np.zeros(self.variables.discrete, np.int64)
-        for name, states in self.variables.states.items():
-            sizes[self.variables.ids[name][self.variables.ids[name] >= 0]] = len(states)
-        return FactorGraph(sizes, pack(self.blocks))
+        return FactorGraph(self.variables.sizes(), pack(self.blocks))
 
 
 def tabulate(plan: Plan, unknown: Sequence[Piece], split: bool = True, terms: Sequence[Piece] = ()) -> Tabulated:

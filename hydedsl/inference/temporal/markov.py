@@ -100,7 +100,7 @@ class MarkovEngine:
     def most_probable(self, names: Sequence[str], draws: int = 0) -> dict[str, Any]:
         """The jointly most probable labels of some targets, which must include every random node that is hidden.
 
-        If the question has a copy for each of some `draws`, they agree on one path.
+        A cell that is undefined has NaN. If the question has a copy for each of some `draws`, they agree on one path.
         """
         layout = self._layout
         drawn = [name for name, pieces in layout.unknown.items() if any(piece.is_random for piece in pieces)]
@@ -132,16 +132,15 @@ class MarkovEngine:
                 codes = in_node_order(trellis, name, paths if is_whole else of_state.take(paths, axis=0))
             elif (listed := known_states(node, frame)) is None:
                 states, codes = np.unique(best.values[name], return_inverse=True)
-            elif np.isnan(best.values[name][frame.exists(node)]).any():
-                raise OutOfReach(f"some cells of `{name}` are undefined", name)
             else:
-                states, codes = listed, np.nan_to_num(best.values[name]).astype(np.intp)
+                states, codes = listed, np.nan_to_num(best.values[name], nan=-1).astype(np.intp)
             codes = codes[frame.exists(node)] if frame.is_ragged(node.axes) else codes.reshape(-1)
             labels = state_index(node, frame, states)
+            chosen = _labels_at(labels, codes) if name in trellis.states else pd.Series(labels).reindex(codes).array
             found[name] = (
-                pd.Series(_labels_at(labels, codes), cell_index(node, frame), labels.dtype, name, copy=False)
+                pd.Series(chosen, cell_index(node, frame), chosen.dtype, name, copy=False)
                 if node.axes
-                else labels.tolist()[codes[0]]
+                else chosen.tolist()[0]
             )
         return found
 

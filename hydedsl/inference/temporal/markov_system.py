@@ -12,7 +12,7 @@ import numpy as np
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import Block, in_order
-from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.evaluate.pieces import Piece, by_node, carriers, cells_in
 from hydedsl.evaluate.reads import reads
 from hydedsl.inference.exact.case import Impossible
 from hydedsl.inference.exact.graph import OutOfReach
@@ -25,7 +25,7 @@ from hydedsl.kernels.trellis import Size, Wiring, size_of
 from hydedsl.kernels.viterbi import viterbi
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import base_draw, leaves
-from hydedsl.plan.trellis import Links, NoTrellis, Trellis, carriers, depths
+from hydedsl.plan.trellis import Links, NoTrellis, Trellis, depths
 from hydedsl.plan.windows import MOST_ENTRIES, laid_out, require_room
 from hydedsl.plan.wiring import of_series, wire
 

@@ -14,6 +14,7 @@ from hydedsl.data.steps import later_labels
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import default_targets
+from hydedsl.inference.temporal.positions import needs_all_steps, with_counted_steps
 from hydedsl.inference.temporal.reach import longest_lags, refuse_foresight
 from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.network.expressions import Anchor, End, Ref, walk
@@ -137,8 +138,9 @@ class Outset:
     def lags(self) -> dict[str, int]:
         """The longest at which each node is read. The first steps may also read each other by name."""
         observations = self.observations(self.special_steps + 1)
-        blank = {name: np.full(observations.frame.shape(node), np.nan) for name, node in self.network.nodes.items()}
-        lags = longest_lags(settle(self.network, replace(observations, values=blank)).known)
+        nodes = {name: replace(n, lines=()) if name in self._whole else n for name, n in self.counted.nodes.items()}
+        blank = {name: np.full(observations.frame.shape(node), np.nan) for name, node in nodes.items()}
+        lags = longest_lags(settle(Network(self.network.dimensions, nodes), replace(observations, values=blank)).known)
         for name in self.timed:
             for line in self.network.nodes[name].lines:
                 for ref in far_reads(self.network, line, self.time):
@@ -156,19 +158,32 @@ class Outset:
         is_earlier = index.base is not End.LAST and self._step_of(index) <= self._step_of(ends[0])
         return self._step_of(ends[1]) if is_earlier else None
 
+    @cached_property
+    def _whole(self) -> set[str]:
+        """The nodes that rest on steps far from their own."""
+        network, fixed = self.network, self.reused[2]
+        inside = {id(part) for term in fixed for part in walk(term)}
+        far = (
+            name
+            for name, node in network.nodes.items()
+            for line in node.lines
+            for ref in far_reads(network, line, self.time)
+            if id(ref) not in inside and self._reads_by_name(node, line, ref) is None
+        )
+        others = (name for name, node in network.nodes.items() if needs_all_steps(node, self.time, fixed))
+        return reachable(network.graph, {*far, *others})
+
+    @cached_property
+    def counted(self) -> Network:
+        """The network for a window of steps, wherever that lies."""
+        skipped = (
+            0 if self._declared is None else len(self.network.dimensions[self.time].labels or ()) - len(self._declared)
+        )
+        return with_counted_steps(self.network, skipped, self.reused[2])
+
     def targets(self, named: Sequence[str] | None, what: str) -> tuple[list[str], list[str]]:
         """The nodes to show, and all that vary and can be followed step by step."""
-        network, fixed = self.network, {id(part) for term in self.reused[2] for part in walk(term)}
-        whole = reachable(
-            network.graph,
-            (
-                name
-                for name, node in network.nodes.items()
-                for line in node.lines
-                for ref in far_reads(network, line, self.time)
-                if id(ref) not in fixed and self._reads_by_name(node, line, ref) is None
-            ),
-        )
+        network, whole = self.network, self._whole
         drawn = {name for name in self.timed if network.nodes[name].role is Role.RANDOM}
         refuse_foresight(network, whole & {*drawn, *(named or ()), *self.step.values}, what, "steps far from its own")
         followed = [name for name in default_targets(network) if name not in whole]

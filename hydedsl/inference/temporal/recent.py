@@ -11,6 +11,7 @@ from hydedsl.evaluate.expressions import Fixed
 from hydedsl.inference.question import Held, Question
 from hydedsl.inference.temporal.inputs import require_inputs
 from hydedsl.inference.temporal.outset import Outset
+from hydedsl.inference.temporal.positions import STEPS_BEFORE
 from hydedsl.inference.temporal.routine import Routines, StepQuestion
 from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.inference.widening import DRAWS, with_draws
@@ -49,7 +50,7 @@ class Recent:
         if kept:
             which = np.arange(count := min(draws, kept.count)) * kept.count // count
             held = Held(kept.cells, {name: kept.whole_draws(name, which) for name in kept.cells}, count)
-        network, frame, lines = outset.network, observations.frame, observations.lines
+        network, frame, lines = outset.counted, observations.frame, observations.lines
         return cls(
             network, frame, targets, lines, outset.lags, fixed, values, outset.label[:0], Routines(network), held
         )
@@ -92,6 +93,7 @@ class Recent:
         assert network.time
         frame = replace(self.frame, labels={**self.frame.labels, network.time.name: np.append(self.labels, label)})
         values, lines, brought = dict(self.values), dict(self.lines), {}
+        data = {**data, STEPS_BEFORE: np.array(self.count)}
         for name, node in network.nodes.items():
             if (axis := time_axis(network, node)) is not None:
                 values[name], now = np.full(frame.shape(node), np.nan), at_step(axis, -1)
@@ -122,7 +124,11 @@ class Recent:
 
     def joined(self, other: "Recent", dimension: str) -> "Recent | None":
         """One for the series of both, once neither is at steps that have lines of their own."""
-        if not (self._is_under_way and other._is_under_way) or self.settled != other.settled:
+        if (
+            not (self._is_under_way and other._is_under_way)
+            or self.settled != other.settled
+            or STEPS_BEFORE in self.network.nodes
+        ):
             return None
         if self.values.keys() != other.values.keys() or self.fixed.keys() != other.fixed.keys():
             return None

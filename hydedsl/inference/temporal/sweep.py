@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import groupby
 from math import prod
 
-import networkx as nx
 import numpy as np
 from scipy.special import logsumexp
 
@@ -14,15 +13,15 @@ from hydedsl.evaluate.choosers import AtRandom
 from hydedsl.evaluate.forward import sites_by_step, values_at
 from hydedsl.evaluate.laws import resolve
 from hydedsl.evaluate.order import Block, in_order
-from hydedsl.evaluate.pieces import Piece, Site
+from hydedsl.evaluate.pieces import Piece, Site, sources_of
 from hydedsl.inference.averaged.scoring import given_seen_entries, of_seen_entries, with_whole_vectors
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.cloud import Cloud, CloudEvaluator, distinct, picked, systematic_picks
 from hydedsl.inference.temporal.densities import compiled_density
-from hydedsl.inference.temporal.reach import far_reads, foresighted, independent_axes, longest_lags, refuse_foresight
+from hydedsl.inference.temporal.reach import foresighted, independent_axes, longest_lags, refuse_foresight
 from hydedsl.inference.temporal.steps import at_step, steps_of, time_axis
-from hydedsl.network.network import reachable
+from hydedsl.plan.reach import far_reads
 from hydedsl.results.convergence import warn_of_lost_draws
 
 # Weights that are normalised within a group are biased by about 1 over the number of its particles that count.
@@ -64,13 +63,14 @@ class Sweep:
         findings = {piece.node.name for piece in self._observed}
         stepping = {p for piece in self.pieces if self._is_stepped(piece) for p in piece.parents}
         static = {name for name in stepping if time_axis(network, network.nodes[name]) is None}
-        arcs = nx.DiGraph((piece.node.name, p) for piece in (*self.pieces, *self._observed) for p in piece.parents)
-        arcs.add_nodes_from(network.nodes)
+        pieces = [*self.pieces, *self._observed]
         self.lasting = (
-            reachable(arcs, {*findings, *self._lags, *self._far, *static}) if uncertain is None else set(arcs)
+            sources_of({*findings, *self._lags, *self._far, *static}, pieces)
+            if uncertain is None
+            else set(network.nodes)
         )
         timed = {name for name in self._late if time_axis(network, network.nodes[name]) is not None}
-        refuse_foresight(network, timed & reachable(arcs, findings), "a particle filter")
+        refuse_foresight(network, timed & sources_of(findings, pieces), "a particle filter")
 
         informed = {piece.node.name for piece in question.informative}
         self._uncertain = self.lasting & ({*question.uncertain, *informed} if uncertain is None else set(uncertain))
