@@ -193,16 +193,20 @@ class Equation:
                 array = namespace(array).moveaxis(array, -1, axis + 1)
         return array if is_symbolic(array) else compact(array)
 
+    @cached_property
+    def _without_offsets(self) -> Site:
+        """With a draw for each key. So a weight loses no digits to the offsets, and does not vary with them."""
+        law = self.piece.law
+        mean = law.value if isinstance(law, Point) else dict(law.parameters)["mu"]  # type: ignore[union-attr]
+        mean = linear_part(mean, self.layout.is_member, lambda term: Apply(_ZEROS, (term,)))
+        law = replace(law, parameters=(("mu", mean),)) if isinstance(law, Draw) else Point(mean)
+        return replace(self.piece, law=law).site(len(self.keys), self._cells)
+
     def numbers(self, evaluator: Evaluator) -> Numbers:
-        law, weights, siblings = self.piece.law, None, None
+        weights, siblings = None, None
         offset, sd = _moments(_Probe(evaluator, self.layout, None), self.piece.site(1, self._cells))
         if len(self.keys):
-            mean = law.value if isinstance(law, Point) else dict(law.parameters)["mu"]  # type: ignore[union-attr]
-            # Without its offsets, a weight loses no digits to them and does not vary with them.
-            mean = linear_part(mean, self.layout.is_member, lambda term: Apply(_ZEROS, (term,)))
-            law = replace(law, parameters=(("mu", mean),)) if isinstance(law, Draw) else Point(mean)
-            site = replace(self.piece, law=law).site(len(self.keys), self._cells)
-            weights, _ = _moments(_Probe(evaluator, self.layout, self.keys), site)
+            weights, _ = _moments(_Probe(evaluator, self.layout, self.keys), self._without_offsets)
         if self.piece.event_axes and sd is not None:
             # This turns a vector's entries into what each adds to those before it.
             factor, sd = sd, FUNCTIONS["diagonal"](sd)

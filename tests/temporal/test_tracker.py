@@ -190,6 +190,20 @@ STREAMS = {
         x[first] ~ Bernoulli(0.5)
         x[t] ~ Bernoulli(0.2 + 0.6 * x[t - 1])
         y[t] ~ Normal(if t > 20 then x[t] else w[t], 1)""",
+    "thresholds": """
+        gap[t] = w[t] - u[t]
+        x[first] ~ Normal(0, 2)
+        x[t] ~ if w[t] > 0 and t > 12 then Normal(x[t - 1], 1) else Normal(if w[t - 1] < 1 then -x[t - 1] else 2, 2)
+        y[t] ~ Normal(x[t] + gap[t], 1)""",
+    "a threshold that is computed": """
+        bar[t] = 0.5
+        x[first] ~ Normal(0, 2)
+        x[t] ~ if w[t] > bar[t] then Normal(x[t - 1], 1) else Normal(0, 2)
+        y[t] ~ Normal(x[t] + u[t], 1)""",
+    "thresholds on the state": """
+        x[first] ~ Bernoulli(0.5)
+        x[t] ~ Bernoulli(if w[t] + x[t - 1] > 0.5 then 0.8 else 0.3)
+        y[t] ~ if w[t] > x[t] then Normal(0, 1) else Normal(u[t], 2)""",
     "a state that is sometimes seen": """
         x[first] ~ Bernoulli(0.5)
         x[t] ~ Bernoulli(0.2 + 0.6 * x[t - 1])
@@ -200,10 +214,10 @@ STREAMS = {
 @pytest.mark.parametrize("name", STREAMS)
 def test_steps_that_are_not_planned_again_agree_with_the_filter(name):
     model, rng = hydedsl.parse(f"time t\ninput u[t]\ninput w[t]\n{STREAMS[name]}"), np.random.default_rng(1)
-    rows = pd.DataFrame({"t": range(5, 35), "u": rng.integers(2, size=30), "w": rng.normal(size=30)})
-    rows["y"] = np.where(rng.random(30) < 0.8, rng.normal(size=30), np.nan)
+    rows = pd.DataFrame({"t": range(5, 45), "u": rng.integers(2, size=40), "w": rng.normal(size=40)})
+    rows["y"] = np.where(rng.random(40) < 0.9, rng.normal(size=40), np.nan)
     if "seen" in name:
-        rows["x"] = rng.choice([0, 1, np.nan], 30)
+        rows["x"] = rng.choice([0, 1, np.nan], 40)
     tracker, whole = model.tracker(method="exact"), model.filter(rows, method="exact")
     answers = [tracker.update(row) for row in rows.to_dict("records")]
     for answer, (_, expected) in zip(answers, whole["x"].iterrows(), strict=True):

@@ -1,7 +1,8 @@
 """The last step of a discrete chain, after a belief about the others. It is laid out once for each routine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from hydedsl.evaluate.expressions import Evaluator
@@ -69,7 +70,11 @@ class _Repeater:
 
     first: LastStep
     belief: MarkovBelief
-    _tables: dict[Piece, Table] = field(default_factory=dict)
+
+    @cached_property
+    def _tables(self) -> dict[Piece, Table]:
+        layout = self.first.layout
+        return {piece: table_of(layout.trellis, piece, layout.own, False, compiled_density) for piece in layout.factors}
 
     def again(self, routine: Routine, known: Evaluator, belief: MarkovBelief) -> LastStep | None:
         if not belief.is_laid_out_as(self.belief):
@@ -78,13 +83,14 @@ class _Repeater:
         layout, tables = layout.knowing(known), system.tables.copy()
         trellis = layout.trellis
         for piece, span in system.spans.items():
-            if routine.alters(piece) or piece not in self._tables:
-                table = self._tables[piece] = table_of(trellis, piece, layout.own, False, compiled_density)
+            shape = self._tables[piece].rows.of_cell.shape
+            if routine.alters(piece):
+                table = table_of(trellis, piece, layout.own, False, compiled_density)
             elif (table := self._tables[piece]).logs is None:
                 table = replace(table, value=piece.cells.read(known.values[piece.node.name])[None])
             else:
                 continue
-            if table.size != span.stop - span.start or not table.write(tables[span], compiled_density):
+            if table.rows.of_cell.shape != shape or not table.write(tables[span], compiled_density):
                 return None
         system = replace(system, trellis=trellis, tables=tables, starts=belief.starts(trellis))
         return LastStep(layout, system, held)

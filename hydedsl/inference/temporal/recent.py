@@ -51,9 +51,7 @@ class Recent:
             which = np.arange(count := min(draws, kept.count)) * kept.count // count
             held = Held(kept.cells, {name: kept.whole_draws(name, which) for name in kept.cells}, count)
         network, frame, lines = outset.counted, observations.frame, observations.lines
-        return cls(
-            network, frame, targets, lines, outset.lags, fixed, values, outset.label[:0], Routines(network), held
-        )
+        return cls(network, frame, targets, lines, outset.lags, fixed, values, outset.label[:0], Routines(), held)
 
     @property
     def depth(self) -> int:
@@ -82,7 +80,7 @@ class Recent:
             lines=lines,
             fixed=fixed,
             values=values,
-            routines=Routines(network),
+            routines=Routines(),
             kept=None,
             copied=copied,
         )
@@ -144,7 +142,7 @@ class Recent:
         return replace(
             self,
             frame=replace(self.frame, labels={**self.frame.labels, dimension: labels}),
-            routines=Routines(self.network),
+            routines=Routines(),
             lines={name: both(nodes[name].axes, latest(self, name), latest(other, name)) for name in self.lines},
             fixed={term: (axes, both(axes, a, other.fixed[term][1])) for term, (axes, a) in self.fixed.items()},
             values={name: both(nodes[name].axes, array, other.values[name]) for name, array in self.values.items()},

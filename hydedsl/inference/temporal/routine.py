@@ -1,8 +1,7 @@
 """A tracker's steps are planned once for each *routine*: those with the same blanks, that take the same branches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import networkx as nx
@@ -18,15 +17,11 @@ from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.question import Question
 from hydedsl.inference.temporal.densities import compiled_density
-from hydedsl.network.expressions import Apply, Cases, Lag, Position, Reduce, Ref, Term, walk
-from hydedsl.network.functions import FUNCTIONS
-from hydedsl.network.laws import Choice, Point, leaves
-from hydedsl.network.network import Network, Role, reachable
+from hydedsl.inference.temporal.forks import LABEL, Forks, read_by
+from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
-from hydedsl.plan.reach import counts_steps
 
 _MOST_ROUTINES, _MOST_CELLS = 64, 2**20
-_LABEL = ""  # Among the names of nodes, it stands for the step's own label.
 
 
 class Routine:
@@ -36,13 +31,13 @@ class Routine:
     """
 
     def __init__(self, plan: Plan, timed: Sequence[str], changing: set[str]) -> None:
-        self._plan, self._timed = plan, [name for name in timed if name in plan.network.nodes]
+        self._plan, self._timed = plan, timed
         self.kept: Any = None
         pieces = [*plan.constant, *plan.observed, *plan.needed, *plan.afterwards]
-        sources = {piece: _sources(piece.law, plan.network) for piece in pieces}
+        sources = {piece: read_by(piece.law, plan.network) for piece in pieces}
         computed = nx.DiGraph((name, p.node.name) for p in pieces if not p.is_random for name in sources[p])
-        computed.add_nodes_from([*changing, _LABEL])
-        self.changing = reachable(computed, [*changing, _LABEL])
+        computed.add_nodes_from([*changing, LABEL])
+        self.changing = reachable(computed, [*changing, LABEL])
         self._altered = {id(p.law) for p in pieces if sources[p] & self.changing}
         self._constant = in_order([piece for piece in plan.constant if piece.node.name in timed], plan.known)
         self._laws = {piece: resolve(plan.known, piece.site()) for piece in plan.observed}
@@ -87,65 +82,27 @@ def density_for(question: Question) -> RowDensity:
 class Routines:
     """The latest that some series have met, once all their steps follow the same lines. They are not pickled."""
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._met = network, dict[tuple, Routine]()
+    def __init__(self) -> None:
+        self._met: dict[tuple, Routine | None] = {}
+        self._forks: Forks | None = None
 
     def __reduce__(self) -> tuple:
-        return Routines, (self._network,)
-
-    @cached_property
-    def _timed(self) -> list[str]:
-        assert self._network.time
-        return [name for name, node in self._network.nodes.items() if self._network.time.name in node.axes]
-
-    @cached_property
-    def _steering(self) -> set[str]:
-        """The nodes whose values may decide which cells are read, or to which state an engine pins them."""
-        network, sources = self._network, nx.DiGraph()
-        found = {name for name, node in network.nodes.items() if node.role is Role.RANDOM and node.finite}
-        found = {name for name in found if network.graph.out_degree(name)}
-        for name, law in ((name, line.law) for name, node in network.nodes.items() for line in node.lines):
-            found.update(*(_sources(part, network) for term in walk(law) for part in _choosers(term)))
-            points = (leaf for leaf in leaves(law) if isinstance(leaf, Point))
-            sources.add_edges_from((name, source) for leaf in points for source in _sources(leaf, network))
-        sources.add_nodes_from(found)
-        return reachable(sources, found)
-
-    def _key(self, question: Question) -> tuple:
-        values = question.observations.values
-        return tuple((values[n] if n in self._steering else np.isnan(values[n])).tobytes() for n in self._timed)
+        return Routines, ()
 
     def recall(self, question: StepQuestion) -> bool:
         """Gives it its routine and its plan, if it has one that was met."""
-        routine = self._met.get(self._key(question))
+        routine = self._met.get(self._forks.key(question)) if self._forks else None
         if routine and (plan := routine.plan_for(question.observations)):
             question.routine, vars(question)["plan"] = routine, plan
         return question.routine is not None
 
     def remember(self, question: StepQuestion) -> None:
-        if _LABEL in self._steering:
-            return
+        """A routine is only made for what comes a second time."""
+        forks = self._forks = self._forks or Forks(question.plan)
         values = question.observations.values
-        changing = {name for name in self._timed if name not in self._steering and not np.isnan(values[name]).all()}
-        if len(self._met) >= min(_MOST_ROUTINES, 2 + _MOST_CELLS // sum(array.size for array in values.values())):
+        if (key := forks.key(question)) in self._met:
+            changing = {name for name in forks.timed if name not in forks.steering and not np.isnan(values[name]).all()}
+            question.routine = Routine(question.plan, forks.timed, changing)
+        elif len(self._met) >= min(_MOST_ROUTINES, 2 + _MOST_CELLS // sum(array.size for array in values.values())):
             del self._met[next(iter(self._met))]
-        question.routine = self._met[self._key(question)] = Routine(question.plan, self._timed, changing)
-
-
-def _sources(term: Term, network: Network) -> set[str]:
-    assert network.time
-    names = {part.node for part in walk(term) if isinstance(part, Ref)}
-    return names | {_LABEL} if counts_steps(term, network.time.name) else names
-
-
-def _choosers(term: Term) -> Iterator[Term]:
-    """The parts that decide which of a term's other parts, or of a node's cells, are read."""
-    match term:
-        case Cases(conditions) | Choice(conditions):
-            yield from conditions
-        case Apply(function, arguments) if FUNCTIONS[function].settled_by is not None:
-            yield from arguments
-        case Reduce(where=where) if where is not None:
-            yield where
-        case Ref(indices=indices):
-            yield from (index for index in indices if index and not isinstance(index, Position | Lag))
+        self._met[key] = question.routine
