@@ -1,8 +1,10 @@
-"""Smoothing and Viterbi beside hmmlearn, and Kalman smoothing beside statsmodels."""
+"""Smoothing and Viterbi beside hmmlearn, Kalman smoothing beside statsmodels, and a tracker's steps."""
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,15 @@ from benchmarks.timing import least_seconds
 from benchmarks.workloads import hmm
 
 _TARGET, _MOST_MEGABYTES = 2, 500
+_OTHERS = (
+    ("Normal", 8, 300_000),
+    ("Normal", 20, 100_000),
+    ("Normal", 50, 100_000),
+    ("Categorical", 3, 1_000_000),
+    ("Poisson", 4, 300_000),
+    ("MvNormal", 4, 300_000),
+    ("Normal", 3, 10_000),
+)
 _HMM = f"""
     time t
     dim k = 3
@@ -74,6 +85,72 @@ def hidden_markov(rng: np.random.Generator, steps: int) -> str:
     )
 
 
+def _chain_of(kind: str, states: int, steps: int, rng: np.random.Generator) -> tuple[hydedsl.Model, Any, np.ndarray]:
+    """The model, hmmlearn's, and data."""
+    from hmmlearn import hmm as peers
+
+    moves, path = 0.8 * np.eye(states) + 0.2 * rng.dirichlet(np.ones(states), states), rng.integers(states, size=steps)
+    start, options = np.full(states, 1 / states), {"n_components": states, "implementation": "scaling"}
+    if kind == "Categorical":
+        table, y, peer = rng.dirichlet(np.ones(6), states), rng.integers(6, size=steps), peers.CategoricalHMM(**options)
+        line, peer.emissionprob_ = "y[t] in d ~ Categorical(B[z[t], :])", table
+    elif kind == "Poisson":
+        table, peer = rng.uniform(1, 9, (states, 1)), peers.PoissonHMM(**options)
+        line, y, peer.lambdas_ = "y[t] ~ Poisson(B[z[t], 0])", rng.poisson(table[path, 0]), table
+    else:
+        table = rng.normal(0, 3, (states, 1 if kind == "Normal" else 3))
+        y, peer = rng.normal(table[path]).squeeze(), peers.GaussianHMM(**options)
+        peer.means_, peer.covars_ = table, np.ones(table.shape)
+        line = (
+            "y[t] ~ Normal(B[z[t], 0], 1)" if kind == "Normal" else "y[t, :d] ~ MvNormal(B[z[t], :], diag([1 for d]))"
+        )
+    peer.startprob_, peer.transmat_, peer.n_features = start, moves, table.shape[1]
+    source = f"""
+        time t
+        dim k = {states}
+        dim d = {{{", ".join(map(str, range(table.shape[1])))}}}
+        A[:k, :k] = {moves.tolist()}
+        B[:k, :d] = {table.tolist()}
+        z[first] in k ~ {start.tolist()}
+        z[t] in k ~ Categorical(A[z[t - 1], :])
+        {line}
+    """
+    return hydedsl.parse(source), peer, y
+
+
+def other_chains(rng: np.random.Generator) -> str:
+    rows = []
+    for kind, states, steps in _OTHERS:
+        model, peer, y = _chain_of(kind, states, steps, rng)
+        data, column = {"y": y}, y.reshape(steps, -1)
+        np.testing.assert_allclose(model.smooth(data)["z"], peer.predict_proba(column), atol=1e-9)
+        pairs = (
+            (lambda model=model, data=data: model.smooth(data)["z"], partial(peer.predict_proba, column)),
+            (partial(model.most_probable, data), partial(peer.decode, column)),
+        )
+        seconds = [[least_seconds(call, 3) for call in pair] for pair in pairs]
+        cells = (cell for ours, theirs in seconds for cell in (figure(1000 * ours), f"{theirs / ours:.2f}×"))
+        rows.append([kind, str(states), f"{steps:,}", *cells])
+    header = ["Emission", "States", "Steps", "Smoothing", "Faster", "Viterbi", "Faster"]
+    return section("Other HMMs beside hmmlearn, milliseconds", header, rows)
+
+
+def trackers(rng: np.random.Generator, steps: int) -> str:
+    rows = []
+    for name, source, node, shape in (
+        ("3-state HMM", _HMM, "z", ()),
+        ("Local level", _LEVEL, "x", ()),
+        ("4 states", _TRACK, "x", (2,)),
+    ):
+        tracker, readings = hydedsl.parse(source).tracker(), rng.normal(size=(steps, *shape))
+
+        def follow(tracker: Any = tracker, readings: np.ndarray = readings, node: str = node) -> list:
+            return [tracker.update({"y": y})[node] for y in readings]
+
+        rows.append([name, figure(1000 * least_seconds(follow, 3) / steps)])
+    return section("A tracker's step and its table, milliseconds", ["Chain", "hydedsl"], rows)
+
+
 def kalman(rng: np.random.Generator, steps: int) -> str:
     from statsmodels.tsa.statespace import kalman_smoother
 
@@ -106,7 +183,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     rng = np.random.default_rng(parser.parse_args().seed)
     print(hidden_markov(rng, 1_000_000), end="", flush=True)
-    print(kalman(rng, 100_000), end="")
+    print(kalman(rng, 100_000), end="", flush=True)
+    print(other_chains(rng), trackers(rng, 1000), sep="", end="")
 
 
 if __name__ == "__main__":

@@ -148,9 +148,11 @@ def _in_one_pass(value: np.ndarray, parameters: Sequence[np.ndarray], out: np.nd
         return False
     from hydedsl.kernels.normal import normal_logs
 
-    repeats = (1, _PERIOD // prod(row[1:]))
-    tiled = (np.tile(np.broadcast_to(each, row).reshape(len(out), -1), repeats) for each in parameters)
-    normal_logs(out.size, np.require(value.reshape(-1), float, ["C", "W"]), *tiled, out.reshape(len(out), -1))
+    tiled = np.empty((len(parameters), len(out), _PERIOD // prod(row[1:]), *row[1:]))
+    for place, each in enumerate(parameters):
+        tiled[place] = each[:, None]
+    values = np.require(value.reshape(-1), float, ["C", "W"])
+    normal_logs(out.size, values, *tiled.reshape(len(parameters), len(out), -1), out.reshape(len(out), -1))
     return True
 
 

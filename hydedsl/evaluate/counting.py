@@ -12,17 +12,19 @@ def _read_only(length: int) -> np.ndarray:
 
 
 _FEW = _read_only(4096)
-_many = weakref.ref(_FEW)  # It lasts as long as its views.
+_many = weakref.ref(_FEW)  # It lasts as long as its views, unless it is small enough to be kept.
+_kept, _MOST_KEPT = _FEW, 2**21
 
 
 def run(start: int, stop: int) -> np.ndarray:
     """`np.arange(start, stop)`, which cannot be written to."""
-    global _many
+    global _many, _kept
     if start < 0:
         return np.arange(start, stop)
     numbers = _FEW if stop <= len(_FEW) else _many()
     if numbers is None or len(numbers) < stop:
         _many = weakref.ref(numbers := _read_only(stop + 64))
+        _kept = numbers if stop <= _MOST_KEPT else _FEW
     return numbers[start : max(start, stop)]
 
 

@@ -69,7 +69,11 @@ def settle(
 
 def _unobserved(found: Settled, piece: Piece, given: np.ndarray) -> list[Piece]:
     """Notes the observed part of a piece, and gives the rest."""
-    is_blank = np.isnan(compact(found.known.values[piece.node.name]))
+    values = compact(found.known.values[piece.node.name])
+    if not np.isnan(values.min(initial=0)):
+        found.observed.append(piece)
+        return []
+    is_blank = np.isnan(values)
     if not (seen := piece.within(~is_blank)):
         return list(filter(None, [piece.within(~given)]))
     found.observed.append(seen)
