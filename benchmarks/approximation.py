@@ -55,14 +55,14 @@ EXAMPLES = {
         ),
     ),
     "curve": Example(
-        "signal[point, axis] = level[axis] + sum(height[axis, bump] * exp(-h[point, bump]^2) for bump)",
-        "v ~ dnorm(0, 1 / 25)\n for (k in 1:4) { centre[k] ~ dnorm(0, 1)\n slope[k] ~ dnorm(0, 1) }\n"
-        "for (d in 1:D) { level[d] ~ dnorm(0, 1 / 4)\n for (k in 1:4) { A[d, k] ~ dnorm(0, 1 / 4) } }\n"
+        "signal[point, axis] = sum(height[axis, bump] * exp(-h[point, bump]^2) for bump)\n"
+        'signal[point, "a"] = s[point]',
+        "for (d in 1:D) { for (k in 1:6) { A[d, k] ~ dnorm(0, 1) } }\n"
         + _ROWS.format(
             row="s[i] ~ dnorm(0, 1)\n"
-            "for (k in 1:4) { h[i, k] ~ dnorm(centre[k] + slope[k] * s[i], 100)\n f[i, k] <- exp(-h[i, k]^2) }",
-            signal="level[d] + inprod(A[d, ], f[i, ])",
-            law="signal[i, d], exp(v)",
+            "for (k in 1:6) { h[i, k] ~ dnorm(s[i] - (k - 3.5), 100)\n f[i, k] <- exp(-h[i, k]^2) }",
+            signal="equals(d, 1) * s[i] + (1 - equals(d, 1)) * inprod(A[d, ], f[i, ])",
+            law="signal[i, d], 100",
         ),
     ),
     "kicks": Example(

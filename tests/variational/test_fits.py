@@ -116,6 +116,7 @@ def test_coefficients_that_stand_in_for_each_other_reach_least_squares():
     ("lines", "names"),
     [
         ("y[i] ~ Normal(a + b, 1)", "`a`, `b`"),
+        ("y[i] ~ StudentT(4, a + 0.3 * b, 1)", "`a`, `b`"),
         ("y[i] ~ Normal(a + 0.3 * b * i + sum(c[k] for k), 1)\nz ~ Normal(a, 1)", "cells of `c`"),
         ("u[i] ~ Normal(0.7 * a, 2)\ny[i] ~ Normal(u[i] - b, 1)", "`a`, `b`"),
         ("y[i] ~ Normal(0, log_tau=a + 3 * b)", "`a`, `b`"),
@@ -198,6 +199,12 @@ def test_twin_components_part_to_take_the_clusters_that_were_merged():
 def test_data_that_no_latent_values_could_give_is_refused(line, x, words):
     with pytest.raises(hydedsl.InferenceError, match=words):
         fit(f"dim i\ninput x[i]\na ~ Gamma(1, 1)\n{line}", {"x": [1, x], "y": [1, 1]})
+
+
+def test_a_dirichlet_that_is_read_across_its_draws_is_refused():
+    source = "dim k = 2\ndim j = 2\nA[j, :k] ~ Dirichlet(1)\nz in j ~ Categorical(A[:, 1])"
+    with pytest.raises(hydedsl.ModelError, match="sum to 1"):
+        fit(source, {"z": 1})
 
 
 def test_conjugate_counts_are_exact():

@@ -17,7 +17,7 @@ from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.inference.variational.windows import Window
 
 # The numbers that a step may work with: a multiple of the data and the latent values, up to what the cache holds.
-_MULTIPLE, _MOST_ROOM = 1.2, 2**21
+_MULTIPLE, _MOST_ROOM = 1.2, 2**22
 _FEWEST_CELLS = 2**13  # With fewer in a part, Python's own time would be most of it.
 _LEEWAY = 0.25  # Of a window, which is not worth one more.
 _NO_ROWS = Window(-100, 0, 1)  # No array has this axis, so all are level along it.

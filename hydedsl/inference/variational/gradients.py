@@ -19,6 +19,7 @@ from hydedsl.inference.mcmc.start import Start, require_possible
 from hydedsl.inference.mcmc.target import Target
 from hydedsl.inference.memory import require_room
 from hydedsl.inference.variational.approximation import Approximation, Draws
+from hydedsl.inference.variational.propriety import improper_nodes, undetermined
 from hydedsl.inference.variational.statistics import LOG_2_PI
 from hydedsl.lowering.lower import lower
 from hydedsl.native.tracing import untraced
@@ -30,6 +31,7 @@ _FEW_PAIRS, _PAIRS_A_VARIABLE, _FEWEST_PAIRS = 16, 4, 100
 _MOST_ROUNDS, _STEPS_A_ROUND, _SMALL_GAIN, _MOST_HALVINGS = 40, 60, 0.02, 100
 _CHECKING_DRAWS, _NUMBERS_AT_ONCE = 2000, 2**22
 _NEARBY, _WALL_DRAWS, _DRAWS_A_VARIABLE, _MOST_REWEIGHTINGS, _PATIENCE = 2.0, 100, 100, 60, 4
+_ENDLESS = 1e9  # Times the sd that a number has when the others are known.
 
 type Tell = Callable[[int, float], None]
 
@@ -169,7 +171,8 @@ def by_gradients(plan: Plan, init: Mapping[str, np.ndarray], rng: np.random.Gene
     trials = [_Fit(target, point, sds).climbed(few, tell, rounds=2) for point in (start.centre, *seeds)]
     fits = [max(trials, key=lambda fit: fit.trace[-1]).climbed(few, tell)]
     fits += [fit.climbed(_noise(_FEW_PAIRS, len(fit.mean), rng), tell) for fit in _not_centred(fits[0], passes, rng)]
-    fit = _correlated(max(fits, key=lambda fit: fit.trace[-1]), rng, tell)
+    fit = _correlated(apart := max(fits, key=lambda fit: fit.trace[-1]), rng, tell)
+    _require_proper(plan, apart, fit, rng)
     if fit.meets_a_wall(rng):
         fit = _up_to_walls(fit, rng, tell) if fit.root.ndim == 2 else replace(fit, has_settled=False)
     elbo, error = fit.checked(rng)
@@ -202,6 +205,14 @@ def _correlated(fit: _Fit, rng: np.random.Generator, tell: Tell) -> _Fit:
         return fit
     noise = _noise(max(_FEWEST_PAIRS, _PAIRS_A_VARIABLE * size), size, rng)
     return replace(fit, root=np.diag(fit.root), trace=[]).climbed(noise, tell)
+
+
+def _require_proper(plan: Plan, apart: _Fit, fit: _Fit, rng: np.random.Generator) -> None:
+    """Along a level ridge, a fit with correlations gains entropy for ever, until rounding stops it."""
+    if names := improper_nodes(plan):
+        alone, together = (_drawer(fit.target, names, each)(_FEW_PAIRS, rng) for each in (apart, fit))
+        if far := [n for n in names if (np.ptp(together[n], axis=0) > _ENDLESS * np.ptp(alone[n], axis=0)).any()]:
+            raise undetermined(plan, far)
 
 
 def _up_to_walls(fit: _Fit, rng: np.random.Generator, tell: Tell) -> _Fit:

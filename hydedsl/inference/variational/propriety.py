@@ -13,7 +13,9 @@ from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.products import Product, nodes_in
 from hydedsl.inference.variational.statistics import STATES, VALUE
 from hydedsl.inference.variational.together import Together, added_up
+from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import Draw, leaves
+from hydedsl.plan import Plan
 
 _THROWN, _STILL_FAR = 1e10, 1e7  # In the sds that a cell has when all the others are known.
 _UNNOTICED, _MOST_ROUNDS = 1e-3, 8
@@ -21,11 +23,7 @@ _UNNOTICED, _MOST_ROUNDS = 1e-3, 8
 
 def require_proper(bound: Bound, beliefs: Beliefs, rng: np.random.Generator) -> None:
     """Their means are thrown far off and brought back to a peak, which should be the only one."""
-    plan, laws = (
-        bound.structure.plan,
-        ((p.node.name, law) for p in bound.structure.plan.latent for law in leaves(p.law)),
-    )
-    flat = {name for name, law in laws if isinstance(law, Draw) and law.family == "Flat"}
+    plan, flat = bound.structure.plan, set(improper_nodes(bound.structure.plan))
     free = added_up(bound, first=flat)
     if not (flat := flat & free) or (len(free) == 1 and bound.unknowns[min(free)].is_cut):
         return
@@ -42,9 +40,19 @@ def require_proper(bound: Bound, beliefs: Beliefs, rng: np.random.Generator) -> 
         if not (far := [name for name, own in sds.items() if (abs(at[name].point) > _STILL_FAR * own).any()]):
             return
         if squares(at) > peak - _UNNOTICED:
-            names = listing(f"`{name}`" for name in plan.network.nodes if name in far)
-            message = f"nothing determines {'the cells of ' * (len(far) == 1)}{names}: only a sum of them is seen"
-            raise InferenceError(message, plan.network.nodes[far[0]].span, "give one a proper prior, or leave it out")
+            raise undetermined(plan, far)
+
+
+def improper_nodes(plan: Plan) -> list[str]:
+    laws = ((piece.node.name, law) for piece in plan.latent for law in leaves(piece.law))
+    return list(dict.fromkeys(name for name, law in laws if isinstance(law, Draw) and not FAMILIES[law.family].proper))
+
+
+def undetermined(plan: Plan, names: Collection[str]) -> InferenceError:
+    nodes = [node for name, node in plan.network.nodes.items() if name in names]
+    what = "the cells of " * (len(nodes) == 1) + listing(f"`{node.name}`" for node in nodes)
+    message = f"nothing determines {what}: they can make up for each other without end"
+    return InferenceError(message, nodes[0].span, "give one a proper prior, or leave it out")
 
 
 def _squares(density: Density, free: Collection[str]) -> Iterator[Density]:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from hydedsl.evaluate.counting import as_run
 
-_FEW_TO_SEARCH, _SMALL = 5, 2000
+_FEW_TO_SEARCH, _SMALL, _SMALL_AND_PLAIN = 5, 2000, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ def _route(places: tuple[tuple[int, ...], ...], lengths: tuple[int, ...]) -> tup
     *inputs, output = ("".join(ascii_letters[place] for place in each) for each in places)
     formula = f"{','.join(inputs)}->{output}"
     is_plain = len(inputs) == 2 and (len(output) == len(lengths) or (inputs[0] == inputs[1] and not output))
-    if len(inputs) < 2 or is_plain or prod(lengths) < _SMALL:
+    if len(inputs) < 2 or prod(lengths) < (_SMALL_AND_PLAIN if is_plain else _SMALL):
         return formula, False
     blanks = [np.broadcast_to(0.0, [lengths[place] for place in each]) for each in places[:-1]]
     search = "optimal" if len(inputs) <= _FEW_TO_SEARCH else "greedy"
