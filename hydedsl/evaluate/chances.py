@@ -83,7 +83,8 @@ def _drawn(site: Site, distribution: Distribution, value: np.ndarray, density: R
     if not _is_plain(distribution, *_AT_HAND):
         return _by_pymc(site, distribution, value, density)
     if family.name == "MvNormal":
-        return np.where(invalid_cells(site, distribution), np.nan, _multivariate_normal(distribution, value))
+        found, invalid = _multivariate_normal(distribution, value), invalid_cells(site, distribution)
+        return np.where(invalid, np.nan, found) if invalid.any() else found
     if family.name == "Normal":
         return _normal(distribution, value)
     [(form, given)] = distribution.parameters.items()
@@ -120,12 +121,13 @@ def _normal(distribution: Distribution, value: np.ndarray, out: np.ndarray | Non
 
 def _multivariate_normal(distribution: Distribution, value: np.ndarray) -> np.ndarray:
     """Each covariance is factored once, however many cells share it."""
-    factor, gaps = np.asarray(spread_of(distribution.parameters)), value - distribution.parameters["mu"]
-    unmix = FUNCTIONS["inv"](factor)
-    is_shared = unmix.ndim > 2 and unmix.shape[-3] == 1
-    scores = gaps @ unmix[..., 0, :, :].mT if is_shared else (unmix @ gaps[..., None])[..., 0]
-    peaks = -np.log(np.sqrt(2 * np.pi) * np.diagonal(factor, 0, -2, -1)).sum(axis=-1)
-    return peaks - np.einsum("...i,...i->...", scores, scores) / 2
+    factor, mu = np.asarray(spread_of(distribution.parameters)), distribution.parameters["mu"]
+    unmix, peaks = FUNCTIONS["inv"](factor), -np.log(np.sqrt(2 * np.pi) * np.diagonal(factor, 0, -2, -1)).sum(axis=-1)
+    if unmix.ndim > 2 and unmix.shape[-3] == 1:
+        # With the cells last, the loops are long.
+        scores = unmix[..., 0, :, :] @ np.subtract(value.mT, mu.mT, order="C")
+        return peaks - np.einsum("...ij,...ij->...j", scores, scores) / 2
+    return peaks - np.square(unmix @ (value - mu)[..., None]).sum(axis=(-2, -1)) / 2
 
 
 def _in_blocks(arrays: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +15,7 @@ from hydedsl.evaluate.pieces import Site
 from hydedsl.network.distributions import Shape
 from hydedsl.network.frame import Frame
 
+_FEW_LABELS = 64  # NumPy is slow along so short an axis.
 _LARGEST_COUNT = 9e18  # NumPy refuses to draw a count that might come any closer to 2**63.
 _REACH: dict[str, Callable[..., np.ndarray]] = {
     "Poisson": lambda mu: mu,
@@ -101,6 +103,18 @@ def _picked(site: Site, distribution: Distribution, mask: np.ndarray, rng: Gener
     if count := int(np.count_nonzero(mask)):
         values[mask] = pick(select(distribution, site.shape, mask), (count,), site.cells.event, rng)
     return values
+
+
+def category_at(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The code of the label in which each of some uniform `shares` falls. The labels lie along a last axis."""
+    if chances.shape[-1] > _FEW_LABELS:
+        below = chances.cumsum(axis=-1)
+        return (below[..., :-1] < shares[..., None] * below[..., -1:]).sum(axis=-1, dtype=np.float64)
+    *belows, total = accumulate(chances[..., place] for place in range(chances.shape[-1]))
+    marks, codes = shares * total, np.zeros_like(shares)
+    for below in belows:
+        codes += below < marks
+    return codes
 
 
 def drawn_by_logs(heights: np.ndarray, rng: Generator) -> np.ndarray:

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.cells import Shape as Lengths
+from hydedsl.evaluate.choosers import category_at
 from hydedsl.evaluate.densities import constructor
 from hydedsl.evaluate.laws import Distribution
 from hydedsl.native.interpret import interpret
@@ -82,8 +83,7 @@ def _draw_plain(row: Distribution, count: int, event: Lengths, rng: np.random.Ge
     family, parameters = row.family, row.parameters
     if family.name == "Categorical":
         # PyTensor's own way calls Python for each draw.
-        below = family.standard_form(parameters)["p"].cumsum(axis=-1)
-        return (below[:, :-1] < rng.spawn(1)[0].uniform(size=(count, 1)) * below[:, -1:]).sum(axis=-1, dtype=np.float64)
+        return category_at(family.standard_form(parameters)["p"], rng.spawn(1)[0].uniform(size=count))
     if family.shape is not Shape.CORRELATION:
         return _run(family, parameters, "draw", rng=rng.spawn(1)[0])
     factors = np.empty((count, *event))

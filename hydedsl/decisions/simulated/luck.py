@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from hydedsl.evaluate.cells import Shape
+from hydedsl.evaluate.choosers import AtRandom, category_at
 from hydedsl.evaluate.faults import invalid_cells
 from hydedsl.evaluate.laws import Distribution
 from hydedsl.evaluate.pieces import Site
@@ -42,18 +43,8 @@ class Luck:
             values = _QUANTILES[family.name](self, **family.standard_form(distribution.parameters))
             if values is not None:
                 return values
-        from hydedsl.evaluate.choosers import AtRandom
-
         # Cells that take another branch are drawn too, or the stream would shift with the choices.
         return AtRandom(self.frame, np.random.default_rng(self.seed))(site, distribution, taken | ~invalid)
-
-
-def _category(luck: Luck, p: np.ndarray) -> np.ndarray:
-    below, codes = p.cumsum(axis=-1), np.zeros(luck.shape, order="F")
-    marks = luck.shares * below[..., -1]
-    for place in range(p.shape[-1] - 1):
-        codes += below[..., place] < marks
-    return codes
 
 
 def _count(
@@ -88,7 +79,7 @@ _QUANTILES: Mapping[str, Callable[..., np.ndarray | None]] = {
     "Uniform": lambda luck, lower, upper: lower + (upper - lower) * luck.shares,
     "Exponential": lambda luck, lam: -np.log1p(-luck.shares) / lam,
     "Bernoulli": lambda luck, p: (luck.shares > 1 - p).astype(float),
-    "Categorical": _category,
+    "Categorical": lambda luck, p: category_at(p, luck.shares),
     "Poisson": lambda luck, mu: _count(luck, mu, mu, special.pdtr, mu),
     "Binomial": lambda luck, n, p: _count(luck, n * p, n * p * (1 - p), _binomial_cdf, n, p),
 }
