@@ -61,6 +61,23 @@ _CHAIN = """
     v[t] ~ Normal(0.99 * v[t - 1], 0.1)
     x[t] ~ Normal(0, log_tau=v[t])
 """
+_REGIMES = """
+    time t
+    dim k = 2
+    dim j = k
+    moves[k, :j] ~ Dirichlet(1)
+    mu[k] ~ Normal(0, 10)
+    z[first] in k ~ [0.5, 0.5]
+    z[t] in k ~ Categorical(moves[z[t - 1], :])
+    x[t] ~ Normal(mu[z[t]], 1)
+"""
+_LEVEL = """
+    time t
+    level ~ Normal(0, 10)
+    s[first] ~ Normal(0, 1)
+    s[t] ~ Normal(0.95 * s[t - 1], 0.3)
+    x[t] ~ Normal(level + s[t], 0.5)
+"""
 _CLOSE_NATS, _CLOSE_NATS_A_CELL, _WINDOW = 1.0, 0.002, 200
 _MOST_GROWTH, _MOST_MEMORY, _TIMED_SWEEPS = 12, 5, 5
 
@@ -88,13 +105,28 @@ def _chain_data(rng: np.random.Generator, rows: int) -> np.ndarray:
     return rng.normal(0, np.exp(-lfilter([0.1], [1, -0.99], rng.normal(size=rows)) / 2))
 
 
+def _holed(rng: np.random.Generator, whole: np.ndarray) -> np.ndarray:
+    return np.where(rng.random(whole.shape) < 0.2, np.nan, whole)
+
+
+def _regime_data(rng: np.random.Generator, rows: int) -> np.ndarray:
+    return rng.normal(3.0 * (np.cumsum(rng.random(rows) < 0.05) % 2))
+
+
+def _level_data(rng: np.random.Generator, rows: int) -> np.ndarray:
+    return rng.normal(4 + lfilter([0.3], [1, -0.95], rng.normal(size=rows)), 0.5)
+
+
 # With the latent values in a row. A label has one for each of its states, as its means and sds have.
 _GROWING = {
     "Factors": (_FACTORS.format(sources=5), partial(_factor_data, columns=20), 5),
+    "Factors, a fifth blank": (_FACTORS.format(sources=5), lambda rng, n: _holed(rng, _factor_data(rng, n, 20)), 5),
     "Variances": (_VARIANCES, partial(_variance_data, columns=10), 11),
     "Mixture": (_MIXTURE, _mixture_data, 3),
     "Rectified factors": (_RECTIFIED, _rectified_data, 2),
     "One chain of variances": (_CHAIN, _chain_data, 1),
+    "A chain of labels": (_REGIMES, _regime_data, 2),
+    "A chain plus an intercept": (_LEVEL, _level_data, 1),
 }
 
 
@@ -149,7 +181,7 @@ def _advi(x: np.ndarray, goal: float, budget: float) -> tuple[float, float]:
 
 def peers(rng: np.random.Generator, budget: float) -> str:
     whole, lines = _factor_data(rng, 10_000, 50), []
-    holed, noisy = np.where(rng.random(whole.shape) < 0.2, np.nan, whole), _variance_data(rng, 2000, 10)
+    holed, noisy = _holed(rng, whole), _variance_data(rng, 2000, 10)
     jobs = [
         ("Factors, 10,000 by 50, 5 sources", 5, whole),
         ("The same, with room for 10 sources", 10, whole),

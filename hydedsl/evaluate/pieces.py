@@ -57,6 +57,10 @@ class Piece:
     def cells(self) -> Cells:
         return Cells.of(self.mask, self.event_axes)
 
+    def forget_cells(self) -> None:
+        """Those of scattered blanks take twice the room of the data."""
+        vars(self).pop("cells", None)
+
     def within(self, mask: np.ndarray) -> Piece | None:
         """The part that lies in a mask, if any. A draw that spans several cells stays whole."""
         mask = compact(np.asarray(mask))

@@ -19,6 +19,7 @@ from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 import hydedsl
 from hydedsl import cli
 from hydedsl.inference.variational import cutting, factors, fitting
+from hydedsl.inference.variational.climbing import Climber
 
 QUICK = ("factors_with_blanks", "drifting_variances")
 
@@ -230,6 +231,19 @@ def test_a_few_rows_at_a_time_give_the_same(name, monkeypatch):
             assert cut.posterior[node].std(("chain", "draw")).values == pytest.approx(sds.values, rel=0.15, abs=0.04)
 
 
+@pytest.mark.parametrize("name", ["factors_with_blanks", "hidden_markov"])
+def test_a_failed_leap_loses_nothing_although_a_large_node_was_dropped(name, monkeypatch):
+    in_small_parts(monkeypatch)
+    climber = Climber(bound := bound_of(*CASES[name][:2]))
+    climb = climber.go_on(climber.start(rng := np.random.default_rng(0), {}), 5)
+    assert climb.beliefs[bound.renewable].lightened() is not climb.beliefs[bound.renewable]
+    before, climb.run = climb.height, 10
+    climb.way = {node: rng.normal(0, 30, way.shape).astype(way.dtype) for node, way in climb.way.items()}
+    climber.sweep(climb)
+    assert climb.run == 0
+    assert before <= climb.height == pytest.approx(bound(climb.beliefs), abs=1e-9)
+
+
 @pytest.mark.parametrize(
     ("lines", "shape"),
     [
@@ -262,6 +276,11 @@ def test_a_long_chain_that_steps_on_trust_reaches_the_same_peak(lines, shape, mo
         ("dim i\nr ~ Gamma(1, 1)\ns[i] ~ HalfNormal(1)\ny[i] ~ Normal(s[i], tau=r)", 200_000, 1),
         ("dim i\ndim k = 2\nm[k] ~ Normal(0, 9)\nz[i] in k ~ [0.5, 0.5]\ny[i] ~ Normal(m[z[i]], 0.5)", 200_000, 2),
         ("time t\nv[first] ~ Normal(0, 1)\nv[t] ~ Normal(v[t - 1], 0.1)\ny[t] ~ Normal(0, log_tau=v[t])", 1_000_000, 1),
+        (
+            "time t\nz[first] ~ Bernoulli(0.5)\nz[t] ~ Bernoulli(0.1 + 0.8 * z[t - 1])\ny[t] ~ Normal(2 * z[t], 1)",
+            300_000,
+            2,
+        ),
     ],
 )
 def test_memory_stays_within_five_times_the_data_and_the_latent_values(source, rows, latent):

@@ -35,7 +35,7 @@ class Approximation:
     trace: Sequence[float]
     has_settled: bool
     drawer: Callable[[Sequence[str]], Draws]
-    moments: Mapping[str, Moments] = field(default_factory=dict)
+    moments: Callable[[], Mapping[str, Moments]] = dict
     shares: Mapping[str, float] = field(default_factory=dict)
     elbo_error: float = 0.0
 

@@ -123,6 +123,10 @@ class Belief(ABC):
         self._kept.clear()
         self._last_part.clear()
 
+    def lightened(self) -> Self:
+        """Without what is large and has no bearing on its own update, for which alone it is then fit."""
+        return self
+
     def part(self, window: Window) -> Self:
         """A view of some rows. Moments are worked out and kept for the last of these, in place of the whole."""
         if window == self.unknown.whole:

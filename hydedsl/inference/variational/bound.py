@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
+from math import prod
 
 import numpy as np
 
@@ -31,6 +32,17 @@ class Bound:
         self.cells = max(1, sum(density.size for density in structure.densities))
         # Row by row, so that those which read the same rows share their moments.
         self._parts = sorted((part for factor in self.factors for part in factor.parts), key=lambda part: part.start)
+
+    @cached_property
+    def renewable(self) -> str | None:
+        """The largest node, if it is large and its update goes straight to the best belief given the others."""
+        largest = max(self.unknowns.values(), key=lambda each: prod(each.layout.shape), default=None)
+        return largest.name if largest and largest.is_cut and not largest.is_coupled else None
+
+    def update(self, name: str, beliefs: dict[str, Belief], emphasis: Emphasis | None = None) -> None:
+        if name == self.renewable:
+            beliefs[name] = beliefs[name].lightened()
+        beliefs[name] = self.updated(name, beliefs, emphasis)
 
     def shares(self, beliefs: Beliefs) -> dict[str, float]:
         """By node: the expected log density of its cells, plus the entropy of those that are latent."""

@@ -97,8 +97,13 @@ class Climber:
         way, climb.way = climb.way if stride else {}, {}
         beliefs = dict(origin := _beyond(climb.beliefs, way, stride))
         climb.beliefs = origin  # The way leads back, so there is no need to keep the points before the leap.
+        # If the sweep fails, an update gives back what is dropped here, or something better.
+        is_lightened = False
+        if name := self.bound.renewable:
+            origin[name] = origin[name].lightened()
+            is_lightened = origin[name] is not beliefs[name]
         for name in self._starter.order:
-            beliefs[name] = self.bound.updated(name, beliefs)
+            self.bound.update(name, beliefs)
         for rotation in self._rotations:
             beliefs |= rotation(beliefs)
         if (height := self.bound(beliefs)) >= climb.height:
@@ -108,6 +113,10 @@ class Climber:
         else:
             del beliefs
             climb.beliefs, climb.is_stuck, climb.run = _beyond(origin, way, -stride), not stride, 0
+            if is_lightened and (name := self.bound.renewable):
+                del origin
+                self.bound.update(name, climb.beliefs)
+                climb.trace[-1:] = [max(height, self.bound(climb.beliefs)) for height in climb.trace[-1:]]
 
     def _move_together(self, climb: Climb) -> None:
         if (gain := (height := self.bound(tried := self._together(climb.beliefs))) - climb.height) > 0:

@@ -121,7 +121,7 @@ def _needs(unknown: Unknown, has_blanks: bool) -> int:
     if layout.lags:
         return 32 * (layout.lags + 1) * layout.width * _numbers(unknown)
     is_plain = unknown.family is Gaussian and not unknown.has_curves
-    return (4 * layout.width**has_blanks if is_plain else 24) * _numbers(unknown)
+    return ((6 * layout.width if has_blanks else 4) if is_plain else 24) * _numbers(unknown)
 
 
 def _numbers(unknown: Unknown) -> int:

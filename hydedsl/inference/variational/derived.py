@@ -1,10 +1,11 @@
 """The means and variances of the cells that have no belief of their own, where those are closed forms too."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from hydedsl.evaluate.cells import Cells
+from hydedsl.evaluate.cells import Cells, ramp
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.variational.cellwise import Curved, Dirichlet, Gamma
 from hydedsl.inference.variational.densities import precision_of
@@ -15,16 +16,20 @@ from hydedsl.inference.variational.monomials import Beliefs, mean_of, total_of, 
 from hydedsl.inference.variational.places import Unsupposed, place_of
 from hydedsl.inference.variational.products import Sum
 from hydedsl.inference.variational.statistics import VALUE, NotBlocks, Stat
-from hydedsl.inference.variational.structure import Structure, require_linear
+from hydedsl.inference.variational.structure import require_linear
 from hydedsl.network.laws import Draw, value_of
 from hydedsl.network.network import reachable
+from hydedsl.plan import Plan
+
+_CELLS_AT_ONCE, _MOST_PARTS = 2**15, 32
 
 
 class Derived:
     """For computed cells, and blank Normal ones, that read only beliefs."""
 
-    def __init__(self, structure: Structure, beliefs: Beliefs) -> None:
-        self._plan, self._unknowns, self._beliefs = structure.plan, structure.unknowns, beliefs
+    def __init__(self, plan: Plan, beliefs: Beliefs) -> None:
+        self._plan, self._beliefs = plan, beliefs
+        self._unknowns = {name: belief.unknown for name, belief in beliefs.items()}
 
     @cached_property
     def _expander(self) -> Expander:
@@ -41,11 +46,17 @@ class Derived:
 
     def written(self, piece: Piece, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """The node's means with those of this piece, whose variances are set in place. Raises `NotBlocks`."""
-        law, (place, codes, _) = piece.law, place_of(piece)
-        is_normal = isinstance(law, Draw) and law.family == "Normal"
+        is_normal = isinstance(piece.law, Draw) and piece.law.family == "Normal"
         is_read_early = piece in self._plan.afterwards and piece.parents & self._drawn_later
         if is_read_early or self._plan.lacks_inputs or (piece.is_random and not is_normal):
             raise NotBlocks
+        means = np.array(means, copy=means is self._plan.known.values[piece.node.name] or None)
+        for part in _parts(piece):
+            self._write(part, means, variances)
+        return means
+
+    def _write(self, piece: Piece, means: np.ndarray, variances: np.ndarray) -> None:
+        law, (place, codes, _) = piece.law, place_of(piece)
         try:
             if isinstance(law, Draw):
                 spread, power = precision_of(given := dict(law.parameters))
@@ -57,7 +68,6 @@ class Derived:
         self._require_known(terms, noise)
         mean, added = ([mean_of(term, place.axes, self._unknowns) for term in own] for own in (terms, noise))
         added += variance_of(terms, place.axes, self._unknowns)
-        means = np.array(means, copy=means is self._plan.known.values[piece.node.name] or None)
         key = Cells(tuple(codes), tuple(axis.length for axis in place.axes)).key
         for array, monomials, least in ((means, mean, -np.inf), (variances, added, 0)):
             own = array[(*key, ...)]
@@ -65,7 +75,6 @@ class Derived:
                 total_of(monomials, self._beliefs, place.axes).along(place.axes), least, out=own, where=piece.mask[key]
             )
             array[key] = own
-        return means
 
     def _require_known(self, terms: Sum, noise: Sum) -> None:
         curves: dict[str, set[str]] = {}
@@ -81,3 +90,15 @@ class Derived:
                     is_known = family is Curved or (atom.stat == VALUE and family not in (Dirichlet, Markov))
                 if not is_known or len(curves[atom.node]) > 1:
                     raise NotBlocks
+
+
+def _parts(piece: Piece) -> Iterator[Piece]:
+    """A few rows at a time."""
+    shape = piece.mask.shape
+    if (count := min(piece.mask.size // _CELLS_AT_ONCE, _MOST_PARTS)) < 2:
+        yield piece
+        return
+    rows = ramp(length := max(shape), shape.index(length), len(shape))
+    for place in range(count):
+        if part := piece.within((place * length // count <= rows) & (rows < (place + 1) * length // count)):
+            yield part

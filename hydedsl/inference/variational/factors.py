@@ -21,8 +21,9 @@ class Factor:
 
     def __init__(self, density: Density, cutter: Cutter) -> None:
         self.density, self.nodes, parts = density, density.nodes, cutter.parts(density)
-        # A large residual is kept only if it takes a sum to work it out.
-        keeps = len(parts) == 1 or any(term.own for term in density.residual)
+        # A large residual is kept only if it takes a sum to work it out, and covariances for each row leave room.
+        has_room = density.is_level and not any(cutter.unknowns[name].layout.lags for name in self.nodes)
+        keeps = len(parts) == 1 or (has_room and any(term.own for term in density.residual))
         self.parts = [Part(*each, cutter.unknowns, _has_short_cuts(density), keeps) for each in parts]
 
     def value(self, beliefs: Beliefs) -> float:

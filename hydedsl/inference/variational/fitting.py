@@ -67,7 +67,9 @@ def sample(
     attrs |= {"elbo": fit.elbo, "elbo_error": fit.elbo_error, "approximate": 1, "interrupted": 0}
     attrs |= {"converged": int(fit.has_settled), "verdict": " ".join(words)}
     draws = _draws(fit, kept, (options.chains, options.draws), rng)
-    moments = {**sampled_moments(fit, [n for n in plan.unsettled if n not in fit.moments], draws, rng), **fit.moments}
+    with arithmetic():
+        closed = fit.moments()
+    moments = {**sampled_moments(fit, [name for name in plan.unsettled if name not in closed], draws, rng), **closed}
     bound = _bound(fit)
     del fit  # Its beliefs make room for the result's copy of the data.
     maker = Groups(plan)

@@ -76,6 +76,11 @@ class Gaussian(Belief):
         covariances, entropies = window.cut(self.covariances, 2), window.cut(self.entropies)
         return type(self)(self.unknown.part(window), window.cut(self.point), bends, covariances, entropies)
 
+    def lightened(self) -> Self:
+        if self.unknown.has_curves or self.unknown.whole.is_level(self.covariances, 2):
+            return self
+        return replace(self, kept_bends=None, covariances=self.unknown.layout.identity)
+
     def improved(self, told: Told) -> Self:
         unknown, layout = self.unknown, self.unknown.layout
         if not unknown.is_cut:

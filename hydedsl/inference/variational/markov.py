@@ -9,36 +9,13 @@ from typing import Self
 import numpy as np
 
 from hydedsl.evaluate.choosers import picked
-from hydedsl.inference.variational.beliefs import Told, Unknown
+from hydedsl.inference.variational.beliefs import Messages, Told, Unknown
 from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.statistics import IMPOSSIBLE, PAIRS, STATES, Stat
-from hydedsl.inference.variational.windows import Window, joined
-from hydedsl.kernels import expectation
+from hydedsl.inference.variational.windows import Window
+from hydedsl.kernels.pairs import smooth
 
 _LEAST_LOG = -300.0  # An outlier must not rule a state out.
-
-
-class _Sweeper:
-    """Each step is a factor over its own variable and the last. Each series has one more, of one state, before it."""
-
-    def __init__(self, series: int, steps: int, states: int) -> None:
-        own = (np.arange(series)[:, None] * (steps + 1) + np.arange(1, steps + 1)).ravel()
-        sizes = np.ones(series * (steps + 1), np.int64)
-        sizes[own] = states
-        members, starts = np.stack([own - 1, own], axis=1).ravel(), 2 * np.arange(len(own) + 1)
-        self._count, self._work = len(own) * states**2, 40 * len(own) * states**2
-        offsets, places = np.arange(len(own)) * states**2, np.arange(self._count, dtype=np.uint32)
-        factors = starts, members, np.tile([states, 1], len(own)), offsets, places, starts[:0]
-        buckets = expectation.plan(self._work, starts, members, sizes, np.inf)
-        self._wiring = expectation.wire(self._work, buckets, factors, sizes, self._count)
-
-    def __call__(self, tables: np.ndarray) -> tuple[float, np.ndarray]:
-        """The logarithm of the sum over all paths, and each entry's share of it."""
-        ends, messages = self._wiring[:2]
-        numbers, shares = np.zeros((2, messages[-1]))
-        numbers[: self._count] = tables.ravel()
-        whole = expectation.sweep(self._work, self._wiring, np.ones(len(ends) - 1), numbers, shares, np.empty(ends[-1]))
-        return whole, shares[: self._count].reshape(tables.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +24,6 @@ class Markov(Categorical):
 
     pairs: np.ndarray | None = None
     joint_entropy: float | None = None
-    sweeper: _Sweeper | None = None
 
     def moved(self, point: np.ndarray) -> Self:
         return self
@@ -66,22 +42,22 @@ class Markov(Categorical):
     def _cut(self, window: Window) -> Self:
         return replace(super()._cut(window), pairs=None if self.pairs is None else window.cut(self.pairs))
 
+    def lightened(self) -> Self:
+        return self if self.pairs is None else replace(self, pairs=None, joint_entropy=None)
+
     def improved(self, told: Told) -> Self:
-        unknown, states, none = self.unknown, self.unknown.size, np.zeros(())
-        parts = ((window, own.slopes.get(PAIRS, none) + own.slopes.get(STATES, none)) for window, own in told)
-        logs = joined(unknown.whole, parts)
-        if (latent := unknown.layout.latent) is not None:
-            allowed = latent | (np.nan_to_num(unknown.given) == np.arange(states).reshape(-1, *[1] * latent.ndim))
-            logs = np.where(allowed, logs, -np.inf)
-        logs = np.broadcast_to(logs, (states, states, *unknown.layout.shape))
-        logs = np.moveaxis(logs, (2 + _time(unknown), 0, 1), (-3, -2, -1))
-        logs = logs - logs.max(axis=(-2, -1), keepdims=True)
-        logs = np.where(logs > IMPOSSIBLE / 1e3, logs.clip(_LEAST_LOG), np.where(logs > -np.inf, 2 * _LEAST_LOG, -1e4))
-        sweeper = self.sweeper or _Sweeper(logs[..., 0, 0, 0].size, logs.shape[-3], states)
-        whole, shares = sweeper(np.exp(logs))
-        pairs = np.moveaxis(shares, (-3, -2, -1), (2 + _time(unknown), 0, 1))
-        point, entropy = np.log(pairs.sum(axis=0).clip(1e-300)), whole - float(np.vdot(shares, logs))
-        return replace(self, point=point, pairs=pairs, joint_entropy=entropy, sweeper=sweeper)
+        unknown, states, time = self.unknown, self.unknown.size, _time(self.unknown)
+        steps, others = unknown.layout.shape[time], np.delete(unknown.layout.shape, time).tolist()
+        tables, chances = np.empty((*others, steps, states, states)), np.empty((*others, steps, states))
+        pairs, point = (
+            np.moveaxis(tables, (-3, -2, -1), (2 + time, 0, 1)),
+            np.moveaxis(chances, (-2, -1), (1 + time, 0)),
+        )
+        for window, messages in told:
+            pairs[window.key()] = _weights(unknown.part(window), messages)
+        entropy = smooth(4 * tables.size, tables.reshape(-1, steps, states, states), chances.reshape(-1, steps, states))
+        np.log(point.clip(1e-300, out=point), out=point)
+        return replace(self, point=point, pairs=pairs, joint_entropy=float(entropy))
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         pairs = np.moveaxis(self.moment(PAIRS), 2 + _time(self.unknown), 0)
@@ -92,6 +68,20 @@ class Markov(Categorical):
             chances = table.swapaxes(0, 1)[:, codes[step].astype(np.intp), series]
             codes[step + 1] = picked(chances, rng.random(codes.shape[1:]))
         return np.moveaxis(codes[1:].reshape(steps, count, *others), 0, 1 + _time(self.unknown))
+
+
+def _weights(unknown: Unknown, messages: Messages) -> np.ndarray:
+    """By last state, state and cell, with 1 for the greatest of each cell."""
+    states, none = unknown.size, np.zeros(())
+    logs = messages.slopes.get(PAIRS, none) + messages.slopes.get(STATES, none)
+    if (latent := unknown.layout.latent) is not None:
+        allowed = latent | (np.nan_to_num(unknown.given) == np.arange(states).reshape(-1, *[1] * latent.ndim))
+        logs = np.where(allowed, logs, -np.inf)
+    logs = np.broadcast_to(logs, (states, states, *unknown.layout.shape))
+    logs = logs - logs.max(axis=(0, 1))
+    return np.exp(
+        np.where(logs > IMPOSSIBLE / 1e3, logs.clip(_LEAST_LOG), np.where(logs > -np.inf, 2 * _LEAST_LOG, logs))
+    )
 
 
 def _time(unknown: Unknown) -> int:

@@ -55,6 +55,10 @@ class Covariance:
         add_to(messages.bends, self.stats, self.index.spread(slopes))
 
 
+def _as_numbers(mask: Tensor) -> Tensor:
+    return mask._replace(array=mask.array.astype(float))
+
+
 def _where_zero(tensor: Tensor) -> Tensor:
     return tensor._replace(array=np.asarray(tensor.array == 0, float))
 
@@ -75,7 +79,7 @@ class Monomial:
 
     def tensors(self, beliefs: Beliefs, without: object = None) -> list[Tensor]:
         read = (tensor for slot in self.slots if slot is not without for tensor in slot.read(beliefs[slot.node]))
-        return [*self.data, *read]
+        return [*(each if each.array.dtype == float else _as_numbers(each) for each in self.data), *read]
 
     def value(self, beliefs: Beliefs, *extra: Tensor) -> float:
         return float(contract(self.scale, [*self.tensors(beliefs), *extra], self.axes).array)

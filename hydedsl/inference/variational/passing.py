@@ -28,17 +28,14 @@ from hydedsl.plan import Plan
 def by_messages(
     bound: Bound, init: Mapping[str, np.ndarray], rng: np.random.Generator, tell: Callable[[int, float], None]
 ) -> Approximation:
-    plan, climb = bound.structure.plan, Climber(bound, tell).best(rng, init)
+    plan = bound.structure.plan
+    for piece in (*plan.observed, *plan.afterwards):
+        piece.forget_cells()
+    climb = Climber(bound, tell).best(rng, init)
     if not climb.trace:
         raise InferenceError("the bound is not finite", hint="look for values that are far too large, or priors of 0")
-    beliefs, shares = climb.beliefs, bound.shares(climb.beliefs)
-    parts = [part for factor in bound.factors for part in factor.parts]
-    if name := next((part.node for part in parts if part.meets_a_zero(beliefs)), None):
-        message = f"the fit found no labels at which the chances of `{name}` are above 0"
-        raise InferenceError(message, plan.network.nodes[name].span, "leave `method` out, to sum over them exactly")
-    for part in parts:
-        part.forget()
-    climb.way = {}
+    beliefs, shares, climb.way = climb.beliefs, bound.shares(climb.beliefs), {}
+    _require_possible(bound, beliefs)
     require_proper(bound, beliefs, rng)
     return Approximation(
         plan,
@@ -48,9 +45,18 @@ def by_messages(
         climb.trace,
         climb.has_settled,
         partial(_drawer, plan, beliefs),
-        dict(_moments(bound.structure, beliefs)),
+        lambda: dict(_moments(plan, beliefs)),
         {name: shares[name] for name in plan.network.nodes if name in shares},
     )
+
+
+def _require_possible(bound: Bound, beliefs: Beliefs) -> None:
+    for part in (part for factor in bound.factors for part in factor.parts):
+        if part.meets_a_zero(beliefs):
+            message = f"the fit found no labels at which the chances of `{part.node}` are above 0"
+            span = bound.structure.plan.network.nodes[part.node].span
+            raise InferenceError(message, span, "leave `method` out, to sum over them exactly")
+        part.forget()
 
 
 def describe(structure: Structure) -> str:
@@ -89,12 +95,11 @@ def _variances(belief: Belief) -> np.ndarray:
     return np.where(True if latent is None else latent, belief.covariance(), known)
 
 
-def _moments(structure: Structure, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
+def _moments(plan: Plan, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
     for each in beliefs.values():
         each.forget()
-    plan = structure.plan
     others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
-    derived = Derived(structure, beliefs)
+    derived = Derived(plan, beliefs)
     for name in plan.unsettled:
         node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
         if node.labels is not None:

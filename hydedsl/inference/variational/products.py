@@ -40,11 +40,9 @@ class Product:
 
     @classmethod
     def of(cls, tensor: Tensor) -> Product:
-        return (
-            cls(data=(tensor._replace(array=np.asarray(tensor.array, float)),))
-            if tensor.axes
-            else cls(float(tensor.array))
-        )
+        """A mask stays one, and becomes numbers a few rows at a time."""
+        array = tensor.array if tensor.array.dtype == bool else np.asarray(tensor.array, float)
+        return cls(data=(tensor._replace(array=array),)) if tensor.axes else cls(float(array))
 
     def __mul__(self, other: Product) -> Product:
         other = other.renamed({axis: Axis(axis.length) for axis in other.own if axis in self.own})

@@ -97,12 +97,12 @@ class Starter:
         followers = [name for name in order if name not in held and name not in self._scales]
         for _ in range(_ROUNDS_FOR_NOISE):
             for name in followers:
-                beliefs[name] = bound.updated(name, beliefs, self._emphasis)
+                bound.update(name, beliefs, self._emphasis)
             for name in (name for name in order if name in self._noise and name not in init):
-                beliefs[name] = bound.updated(name, beliefs)
+                bound.update(name, beliefs)
         for _ in range(0 if init or not self.scattered else _ROUNDS_FOR_SOURCES):
             for name in (*(name for name in order if name in self.scattered), *followers):
-                beliefs[name] = bound.updated(name, beliefs, self._emphases[name])
+                bound.update(name, beliefs, self._emphases[name])
             for rotation in rotations:
                 beliefs |= rotation(beliefs)
         return beliefs
