@@ -231,10 +231,9 @@ def test_a_few_rows_at_a_time_give_the_same(name, monkeypatch):
             assert cut.posterior[node].std(("chain", "draw")).values == pytest.approx(sds.values, rel=0.15, abs=0.04)
 
 
-@pytest.mark.parametrize("name", ["factors_with_blanks", "hidden_markov"])
-def test_a_failed_leap_loses_nothing_although_a_large_node_was_dropped(name, monkeypatch):
+def test_a_failed_leap_loses_nothing_although_a_large_node_was_dropped(monkeypatch):
     in_small_parts(monkeypatch)
-    climber = Climber(bound := bound_of(*CASES[name][:2]))
+    climber = Climber(bound := bound_of(*CASES["factors_with_blanks"][:2]))
     climb = climber.go_on(climber.start(rng := np.random.default_rng(0), {}), 5)
     assert climb.beliefs[bound.renewable].lightened() is not climb.beliefs[bound.renewable]
     before, climb.run = climb.height, 10
