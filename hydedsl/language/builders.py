@@ -7,16 +7,17 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from lark import Token
+
 from hydedsl.errors import Span
 from hydedsl.language import syntax as s
-from hydedsl.language.tokens import Token
 
 type Matched = list[Any]
 
 
 def _span(matched: Matched) -> Span:
-    first = matched[0].span
-    return first if len(matched) == 1 else Span(first.source, first.start, matched[-1].span.end)
+    first, last = (part.value if isinstance(part, Token) else part.span for part in (matched[0], matched[-1]))
+    return first if first is last else Span(first.source, first.start, last.end)
 
 
 def _built(matched: Matched) -> tuple[Any, ...]:
@@ -116,19 +117,19 @@ def whole_axis(matched: Matched) -> s.WholeAxis:
 
 
 def end(matched: Matched) -> s.End:
-    return s.End(str(matched[0]), span=matched[0].span)
+    return s.End(str(matched[0]), span=matched[0].value)
 
 
 def name(matched: Matched) -> s.Name:
-    return s.Name(str(matched[0]).strip("`"), span=matched[0].span)
+    return s.Name(str(matched[0]).strip("`"), span=matched[0].value)
 
 
 def text(matched: Matched) -> s.Text:
-    return s.Text(re.sub(r"""\\(["'\\])""", r"\1", matched[0][1:-1]), span=matched[0].span)
+    return s.Text(re.sub(r"""\\(["'\\])""", r"\1", matched[0][1:-1]), span=matched[0].value)
 
 
 def truth(matched: Matched) -> s.Truth:
-    return s.Truth(matched[0] == "true", span=matched[0].span)
+    return s.Truth(matched[0] == "true", span=matched[0].value)
 
 
 def number(matched: Matched) -> s.Number:

@@ -1,12 +1,16 @@
 """From text to a Program."""
 
 from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
 
-from lark import UnexpectedToken
+from lark import Lark, UnexpectedToken
 
 from hydedsl.errors import ModelError, Source
+from hydedsl.language import builders
 from hydedsl.language import syntax as s
-from hydedsl.language.grammar import statement_of, tokens_in
 from hydedsl.language.problems import each
 from hydedsl.language.syntax_errors import diagnose
 from hydedsl.language.tokens import Sentence, sentences, too_deep
@@ -19,11 +23,31 @@ _SIGNS = "\n,([{+-*/^@<>="
 _BYTES_A_SIGN = 200
 
 
+def build_parser(**options: Any) -> Lark:
+    grammar = files("hydedsl.grammar").joinpath("hyde.lark").read_text(encoding="utf-8")
+    return Lark(
+        grammar,
+        parser="lalr",
+        lexer="basic",
+        start=["statement", "aside"],
+        keep_all_tokens=True,
+        transformer=builders,
+        **options,
+    )
+
+
+@cache
+def _parser() -> Lark:
+    """Making its tables takes a tenth of a second, so they are kept beside the bytecode."""
+    return build_parser(cache=str(Path(__file__).with_name("__pycache__") / "hyde.lark.cache"))
+
+
 def parse_program(text: str, name: str = "<model>") -> s.Program:
     """Raises a ModelError with the first mistake of each statement that does not parse."""
     check_size(text, name)
     source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    return s.Program(s.without_spare_blanks(each(_item, sentences(tokens_in(source)))), name)
+    tokens = _parser().parse_interactive(source.text, start="statement").lexer_thread.lex(None)
+    return s.Program(s.without_spare_blanks(each(_item, sentences(tokens, source))), name)
 
 
 def check_size(text: str, name: str) -> None:
@@ -38,8 +62,11 @@ def check_size(text: str, name: str) -> None:
 def _item(sentence: Sentence | s.Comment | s.Blank) -> s.Item:
     if not isinstance(sentence, Sentence):
         return sentence
+    parser = _parser().parse_interactive(start="statement")
     try:
-        statement = statement_of(sentence.tokens)
+        for token in sentence.tokens:
+            parser.feed_token(token)
+        statement = parser.feed_eof()
     except UnexpectedToken as error:
         raise ModelError([diagnose(sentence, error)]) from None
     if len(sentence.tokens) > NESTING:

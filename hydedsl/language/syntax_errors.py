@@ -3,14 +3,12 @@
 import re
 import unicodedata
 from copy import copy
-from typing import cast
 
-import lark
-from lark import UnexpectedToken
+from lark import Token, UnexpectedToken
 
 from hydedsl.errors import Diagnostic, Span
 from hydedsl.language.problems import excerpt
-from hydedsl.language.tokens import CLOSING, OPENERS, RESERVED, Sentence, Token
+from hydedsl.language.tokens import CLOSING, OPENERS, RESERVED, Sentence
 
 _PLAIN_SPELLINGS = {
     "“”„«»‘’": '"',
@@ -81,28 +79,28 @@ _EXPECTED = {
 
 
 def diagnose(sentence: Sentence, error: UnexpectedToken) -> Diagnostic:
-    token = cast(Token, error.token)
+    token = error.token
     at_end = token.type == "$END"
-    if sentence.unclosed and (at_end or _starts_line(token.span)):
+    if sentence.unclosed and (at_end or _starts_line(token.value)):
         bracket = sentence.unclosed[-1]
-        if at_end or bracket.span.start < token.span.start:
+        if at_end or bracket.value.start < token.value.start:
             fix = _NO_LOOPS if sentence.tokens[0] == "model" else f"add the `{CLOSING[bracket]}` that ends it"
-            return Diagnostic(f"this `{bracket}` is never closed", bracket.span, fix)
+            return Diagnostic(f"this `{bracket}` is never closed", bracket.value, fix)
     expected = _expected(error)
     if at_end:
-        last = sentence.tokens[-1].span
+        last = sentence.tokens[-1].value
         return Diagnostic(f"expected {expected} after {excerpt(last)}", last, _hint_at_end(expected))
     if token.type == "STRAY" and token in "\"'`":
-        return Diagnostic("this quote is never closed", token.span, f"end it on the same line, with another {token}")
+        return Diagnostic("this quote is never closed", token.value, f"end it on the same line, with another {token}")
     if token.type == "BARE_DATE":
-        return Diagnostic("a date needs quotes", token.span, f'write `"{token}"`, or put spaces around a subtraction')
+        return Diagnostic("a date needs quotes", token.value, f'write `"{token}"`, or put spaces around a subtraction')
     if token in RESERVED and expected == "a label":
-        return Diagnostic(f"`{token}` is a reserved word", token.span, f'as a label it needs quotes: "{token}"')
+        return Diagnostic(f"`{token}` is a reserved word", token.value, f'as a label it needs quotes: "{token}"')
     hint = _plain_spelling(token) or _habit(sentence, token) or _reserved_word(token, error)
     if token.type == "STRAY":
-        return Diagnostic(f"{_character(token)} has no meaning here", token.span, hint or _ODD_NAMES)
-    found = "the end of the row" if token.type == "NEWLINE" else excerpt(token.span)
-    return Diagnostic(f"expected {expected}, but found {found}", token.span, hint)
+        return Diagnostic(f"{_character(token)} has no meaning here", token.value, hint or _ODD_NAMES)
+    found = "the end of the row" if token.type == "NEWLINE" else excerpt(token.value)
+    return Diagnostic(f"expected {expected}, but found {found}", token.value, hint)
 
 
 def _starts_line(span: Span) -> bool:
@@ -118,7 +116,7 @@ def _expected(error: UnexpectedToken) -> str:
         trial = error.state.copy(deepcopy_values=False)
         trial.parse_conf = blind
         try:
-            trial.feed_token(lark.Token(kind, ""), is_end=kind == "$END")
+            trial.feed_token(Token(kind, ""), is_end=kind == "$END")
         except UnexpectedToken:
             return False
         return True
@@ -147,7 +145,7 @@ def _plain_spelling(token: Token) -> str | None:
 
 
 def _habit(sentence: Sentence, token: Token) -> str | None:
-    text, start, at = token.span.source.text, sentence.tokens[0].span.start, token.span.start
+    text, start, at = token.value.source.text, sentence.tokens[0].value.start, token.value.start
     around = f"{text[max(start, at - 200) : at]}‸{text[at : at + 20]}"
     return next((hint for pattern, hint in _HINTS if re.search(pattern, around, re.DOTALL)), None)
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from lark import Token
+
 from hydedsl.errors import ModelError, Source, Span
 from hydedsl.language.syntax import Blank, Comment
 from hydedsl.limits import NESTING
@@ -12,7 +14,6 @@ from hydedsl.limits import NESTING
 RESERVED = frozenset({"in", "match", "if", "then", "else", "for", "and", "or", "not", "first", "last", "true", "false"})
 OPENERS = ("dim", "time", "input", "decision", "utility")
 CLOSING = {"(": ")", "[": "]", "{": "}"}
-_CLOSERS = frozenset(CLOSING.values())
 CONTINUING = frozenset(
     {*"+-*/%^@<>~=,|:", "**", "==", "!=", "<=", ">=", "..", "and", "or", "not", "then", "else"},
 )
@@ -21,22 +22,9 @@ _DEPTH_CHANGES = {"LPAR": 1, "LSQB": 1, "LBRACE": 1, "RPAR": -1, "RSQB": -1, "RB
 _JOINERS = "\u200c\u200d"  # Persian and the Indic scripts spell words with them.
 
 
-class Token(str):
-    """`type` is its terminal in the grammar. Most tokens are never asked for their span."""
-
-    __slots__ = ("end", "source", "type")
-    end: int
-    source: Source
-    type: str
-
-    @property
-    def span(self) -> Span:
-        return Span(self.source, self.end - len(self), self.end)
-
-
 @dataclass
 class Sentence:
-    """The tokens of one statement."""
+    """The tokens of one statement. The `value` of each is its `Span`."""
 
     tokens: list[Token] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
@@ -50,13 +38,13 @@ class Sentence:
 
     def add_line(self, line: list[Token]) -> None:
         if self._row_ends_before(line[0]):
-            last = self.tokens[-1]
-            self.tokens.append(token_of("NEWLINE", "", last.source, last.end))
+            last = self.tokens[-1].value
+            self.tokens.append(_token("NEWLINE", Span(last.source, last.end, last.end)))
         for token in line:
             if token in CLOSING:
                 self._holds_rows.append(token == "{" and bool(self.tokens) and self.tokens[-1] not in ("in", "="))
                 self.unclosed.append(token)
-            elif token in _CLOSERS and self.unclosed:
+            elif token in CLOSING.values() and self.unclosed:
                 self.unclosed.pop()
                 self._holds_rows.pop()
             elif token in ("~", "="):
@@ -81,10 +69,10 @@ class Sentence:
         return self
 
 
-def sentences(tokens: Iterable[Token]) -> Iterator[Sentence | Comment | Blank]:
+def sentences(tokens: Iterable[Token], source: Source) -> Iterator[Sentence | Comment | Blank]:
     """The statements, and the comments and empty lines between them."""
     sentence = None
-    for line, comment in _lines(tokens):
+    for line, comment in _lines(tokens, source):
         # No statement has `~` after its sign, so a new one starts here even though a bracket was left open.
         if sentence and sentence.has_sign and "~" in line:
             yield sentence.finished()
@@ -104,7 +92,7 @@ def sentences(tokens: Iterable[Token]) -> Iterator[Sentence | Comment | Blank]:
         yield sentence.finished()
 
 
-def _lines(tokens: Iterable[Token]) -> Iterator[tuple[list[Token], Comment | None]]:
+def _lines(tokens: Iterable[Token], source: Source) -> Iterator[tuple[list[Token], Comment | None]]:
     line: list[Token] = []
     comment = None
     depth = 0
@@ -113,14 +101,16 @@ def _lines(tokens: Iterable[Token]) -> Iterator[tuple[list[Token], Comment | Non
             yield line, comment
             line, comment = [], None
             continue
+        assert token.start_pos is not None
+        span = token.value = Span(source, token.start_pos, token.start_pos + len(token))
         if token.type in _DEPTH_CHANGES:
             depth = max(depth + _DEPTH_CHANGES[token.type], 0)
             if depth > NESTING:
-                raise too_deep(token.span)
+                raise too_deep(span)
         if token.type == "COMMENT":
-            comment = Comment(token.rstrip(), alone=not line, span=token.span)
+            comment = Comment(token.rstrip(), alone=not line, span=span)
         elif token.type == "NAME" and (offset := first_non_letter(token)) is not None:
-            line.append(token_of("STRAY", token[offset], token.source, token.span.start + offset + 1))
+            line.append(_token("STRAY", Span(source, span.start + offset, span.start + offset + 1)))
         else:
             line.append(token)
     yield line, comment
@@ -130,9 +120,9 @@ def too_deep(span: Span | None) -> ModelError:
     return ModelError(f"this is nested more than {NESTING} deep", span, "give an inner part a name of its own")
 
 
-def token_of(kind: str, text: str, source: Source, end: int) -> Token:
-    token = Token(text)
-    token.type, token.source, token.end = kind, source, end
+def _token(kind: str, span: Span) -> Token:
+    token = Token(kind, span.text)
+    token.value = span
     return token
 
 

@@ -10,7 +10,7 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation
 from support import ROOT
 
 from hydedsl.display.highlighting import HydeLexer, textmate_grammar
-from hydedsl.language.grammar import _parser
+from hydedsl.language.parser import _parser
 from hydedsl.network.distributions import FAMILIES
 
 EXTENSION = ROOT / "editors" / "vscode"

@@ -2,32 +2,19 @@ import codecs
 import pickle
 import subprocess
 import sys
-from functools import cache
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from hydedsl.errors import ModelError, Source
+from hydedsl.errors import ModelError
 from hydedsl.language import check, format_program, parse_program, read_program, replace_statements
-from hydedsl.language.grammar import build_parser, tokens_in
+from hydedsl.language.parser import build_parser
 from hydedsl.limits import MODEL_BYTES
 
 MODEL = "dim i\n\n# The mean.\nμ ~ Normal(0, 10)\ny[i] ~ Normal(μ, 2)\n"
-lark_parser = cache(lambda: build_parser(strict=True))
 
 
 def test_grammar_has_no_conflicts():
-    lark_parser()
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(
-    st.lists(st.sampled_from([*"a1.eμ_ \n\t#'\"`=<*(-$", "if", "2020-01-31", "..", "\xa0"]), max_size=30).map("".join)
-)
-def test_tokens_are_those_of_larks_own_lexer(text):
-    expected = [(str(token), token.type, token.start_pos) for token in lark_parser().lex(text.rstrip())]
-    assert [(token, token.type, token.span.start) for token in tokens_in(Source("", text))] == expected
+    build_parser(strict=True)
 
 
 def test_checking_imports_nothing_slow():
