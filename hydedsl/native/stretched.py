@@ -15,7 +15,7 @@ _AT_ONCE = 4  # Rows that share one pass over a vector.
 class Stretched:
     """The density at `z + (z @ reads.T) @ moves`, as a function of `z`.
 
-    `address` is as for a `Density`. `point_address` is a C function `int (size_t, size_t count, double *z,
+    `address` is as for a `Density`. The `engine` also has `int point(size_t, size_t count, double *z,
     double *point, void *)`, which gives the first `count` entries of that point.
     """
 
@@ -27,8 +27,8 @@ class Stretched:
         self._scratch = Scratch(8 * (2 * self._width + self._rank))
         self._define_density(Function(module))
         self._define_point(Function(module))
-        self._engine = load_module(module, optimised=True)
-        self.address, self.point_address = map(self._engine.get_function_address, ("density", "point"))
+        self.engine = load_module(module, optimised=True)
+        self.address = self.engine.get_function_address("density")
 
     def _define_density(self, code: Function) -> None:
         count, given, gradient, value, data = parameters = [code.fresh(kind) for kind in ("i64", *["ptr"] * 4)]

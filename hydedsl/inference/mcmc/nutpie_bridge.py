@@ -59,10 +59,11 @@ class Run:
     ) -> Chains:
         """Each chain is a sampler of its own, so that it has its own start however many run at once."""
         library, stop = _sampler_library(), threading.Event()
-        record = density.point_address if isinstance(density, Stretched) else _copier().get_function_address("copy")
+        # Two threads may each compile a copier, so the one in use is kept alive with the function.
+        recorder = density.engine if isinstance(density, Stretched) else _copier()
         functions = (
             library.LogpFunc(density.address, 0, density),
-            library.ExpandFunc(len(starts[0]), self.stored, record, 0, density),
+            library.ExpandFunc(len(starts[0]), self.stored, recorder.get_function_address("point"), 0, recorder),
         )
         progress = [[0, 0] for _ in starts]
         with ThreadPoolExecutor(cores) as pool:
@@ -143,5 +144,5 @@ def _copier() -> Any:
     code = Function(module)
     parameters = _, count, point, record, _ = [code.fresh(kind) for kind in ("i64", "i64", "ptr", "ptr", "ptr")]
     code.copy(record, point, code.binary("mul", count, literal(8, "i64")))
-    code.define("@copy", parameters, literal(0, "i32"))
+    code.define("@point", parameters, literal(0, "i32"))
     return load_module(module)
