@@ -219,3 +219,11 @@ def test_crossed_effects_mix_without_thinning(keep, monkeypatch):
     assert_moments(tree.posterior["m"], means[0], sds[0])
     if not keep:
         assert_moments(tree.posterior["v"][..., -1], means[-1], sds[-1])
+
+
+def test_a_density_that_bends_in_one_direction_only():
+    """Laplace priors have no curvature, so the search for directions runs out of new ones at once."""
+    model = hydedsl.parse("dim i = 60\nx[i] ~ Laplace(0, 1)\ny ~ Normal(sum(x[i] for i), 0.1)")
+    tree = model.sample({"y": 3}, seed=1, chains=2)
+    assert tree.sample_stats["n_steps"].mean() < 200
+    assert_moments(tree.posterior["x"].sum("i"), 3, 0.1)

@@ -13,7 +13,7 @@ from hydedsl.inference.mcmc.target import Target
 
 _PROBES, _STEP, _MOST_POINTS = 8, 1e-4, 600
 _WIDE, _RANDOM = 3, 1  # The vectors from which the search sets out.
-_WIDEST = 100
+_WIDEST, _JITTER = 100, 1e-10
 _DIMENSIONS, _WHOLE = 160, 400
 _WORK_AN_ENTRY = 0.5  # In cells of the density.
 _HARMLESS = 3  # Ratios of curvature up to about this hardly lengthen a path.
@@ -83,9 +83,11 @@ def _eigenpairs(
     times: Callable[[np.ndarray], np.ndarray], block: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """By the block Lanczos method, which finds the extreme ones first. The vectors are rows."""
-    basis, images = np.empty((2, count, block.shape[1]))
+    (basis, images), noise = np.empty((2, count, block.shape[1])), np.random.default_rng(0)
     for start in range(0, count, len(block)):
         block, rows = block[: count - start], slice(start, start + len(block))
+        # Where few directions bend at all, a block lies wholly within the basis, and only this leads out of it.
+        block = block + _JITTER * (abs(block).max() or 1) * noise.normal(size=block.shape)
         for _ in range(2):  # Once is not enough where a block lies nearly within the basis.
             block = _orthonormal(block - (block @ basis[:start].T) @ basis[:start])
         basis[rows], images[rows] = block, (block := times(block))
