@@ -294,8 +294,8 @@ class Intervals(Mapping[str, pd.DataFrame]):
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         if name not in self.candidates or (found := self.compute(name)) is None:
-            message = f"`{name}` has no interval"
-            raise _NotATarget(message, hint="only a finite target has one, and only up to 10,000 cells")
+            hint = "only a finite target has one, of up to 10,000 cells, and if further draws can match the evidence"
+            raise _NotATarget(f"`{name}` has no interval", hint=hint)
         return found
 
     def __iter__(self) -> Iterator[str]:

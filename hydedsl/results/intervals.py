@@ -10,6 +10,7 @@ from math import ceil, prod
 import numpy as np
 import pandas as pd
 
+from hydedsl.errors import HydeError
 from hydedsl.network.frame import Frame
 from hydedsl.network.network import Node
 from hydedsl.results.answer import BOUNDS, MOMENTS, Answer, Intervals, known_states, marginal, state_index
@@ -74,7 +75,12 @@ def with_intervals(
                 found[name] = labels.to_numpy(float) if known is None else known
         return found
 
-    runs = cache(lambda: repeated(states()))
+    @cache
+    def runs() -> Sequence[Weights]:
+        try:
+            return repeated(states())
+        except HydeError:  # They may lack the first run's luck with rare evidence, or its memory. Its answer stands.
+            return [{}]
 
     @cache
     def compute(name: str) -> pd.DataFrame | None:

@@ -100,3 +100,18 @@ def test_sampled_nodes_with_dimensions_or_without_labels(fit, method):
     assert_bounds(answer.interval["count"].loc[2], chances.prod(axis=0))
     with pytest.raises(hydedsl.HydeError, match="only a finite target"):
         answer.interval["x"]
+
+
+@pytest.mark.parametrize("call", ["filter", "smooth", "forecast"])
+def test_an_answer_stands_if_the_further_run_misses_the_evidence(fit, call, monkeypatch):
+    steps = [1] * (call == "forecast")
+    model = hydedsl.parse(f"{CHAIN}\nx[t] ~ LogNormal(w[t], 1)\nhigh = p > 0.6\nfar[t] = x[t] > 2")
+    answer = getattr(model, call)(SEEN, *steps, targets=["high", "far"], posterior=fit, method="particles", seed=1)
+
+    def unlucky(*_):
+        raise hydedsl.DataError("no particle agrees")
+
+    monkeypatch.setattr("hydedsl.inference.temporal.sweep.Sweep.steps", unlucky)
+    assert "high" in repr(answer)
+    assert "high" in answer._repr_html_()
+    assert "interval" not in pickle.loads(pickle.dumps(answer)).to_dict()

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from hydedsl.errors import InferenceError
+from hydedsl.errors import HydeError
 from hydedsl.inference import weighting
 from hydedsl.inference.averaged.averaging import averaged
 from hydedsl.inference.question import Question
@@ -46,7 +46,7 @@ def with_forecast_intervals(
     def smoothed() -> Answer | None:
         try:
             return averaged(question(), "exact" if has_particles() else "auto", rng)
-        except InferenceError:
+        except HydeError:
             return None
 
     @cache
