@@ -227,3 +227,15 @@ def test_a_density_that_bends_in_one_direction_only():
     tree = model.sample({"y": 3}, seed=1, chains=2)
     assert tree.sample_stats["n_steps"].mean() < 200
     assert_moments(tree.posterior["x"].sum("i"), 3, 0.1)
+
+
+@pytest.mark.thorough
+def test_a_pilots_few_points_do_not_make_most_of_many_variables_seem_slow():
+    rng = np.random.default_rng(0)
+    y = 5 + rng.normal(size=(3000, 1)) + 0.2 * rng.normal(size=(3000, 3))
+    source = "dim g\ndim h\nm ~ Normal(0, 10)\nu[g] ~ Normal(0, 1)\nv[h] ~ Normal(0, 1)\n"
+    model = hydedsl.parse(f"{source}y[g, h] ~ Normal(m + u[g] + v[h], 0.2)")
+    tree = model.sample({"y": y}, seed=1, chains=2, draws=500, keep=["m"])
+    assert tree.sample_stats["n_steps"].mean() < 25
+    variance = 1 / (0.01 + 1 / (1 / 3 + 1 / 3000 + 0.04 / y.size))
+    assert_moments(tree.posterior["m"], y.mean() * (1 - 0.01 * variance), np.sqrt(variance))

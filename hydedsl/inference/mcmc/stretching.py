@@ -16,6 +16,7 @@ _WIDE, _RANDOM = 3, 1  # The vectors from which the search sets out.
 _WIDEST, _JITTER = 100, 1e-10
 _DIMENSIONS, _WHOLE = 160, 400
 _WORK_AN_ENTRY = 0.5  # In cells of the density.
+_MOST_USUAL = 2  # No median is over twice the mean.
 _HARMLESS = 3  # Ratios of curvature up to about this hardly lengthen a path.
 _LEAST_GAIN = 1.25
 
@@ -61,6 +62,8 @@ def stretch_for(target: Target, points: np.ndarray, work: float, rng: np.random.
     along = (slopes * widths) @ directions.T
     variances, crooked = along.var(axis=0), (along + curvatures * (centred @ directions.T)).var(axis=0)
     usual = np.quantile(variances, 0.5, weights=((random @ directions.T) ** 2).sum(axis=0), method="inverted_cdf")
+    # The mean over all directions is at most 1 in these units. Those that were found from the points can show far more.
+    usual = min(usual, _MOST_USUAL)
     ratios = np.where(curvatures > usual, variances, np.maximum(curvatures, np.minimum(crooked, variances))) / usual
     chosen = _worthwhile(np.log(ratios.clip(1e-16)), target.size, work)
     directions, factors = directions[chosen], ratios[chosen, None].clip(1e-16) ** -0.5
