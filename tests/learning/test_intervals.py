@@ -115,3 +115,13 @@ def test_an_answer_stands_if_the_further_run_misses_the_evidence(fit, call, monk
     assert "high" in repr(answer)
     assert "high" in answer._repr_html_()
     assert "interval" not in pickle.loads(pickle.dumps(answer)).to_dict()
+
+
+@thorough
+def test_evidence_that_only_some_draws_allow_is_not_refused(fit):
+    model = hydedsl.parse(
+        "p ~ Beta(150, 100)\nx ~ LogNormal(0, 1)\nhigh = x > 1\nz ~ Uniform(0, p + 0.001 * x / (1 + x))"
+    )
+    with pytest.warns(hydedsl.ConvergenceWarning, match="impossible in some draws"):
+        answer = model.query("high", {"z": 0.6}, posterior=fit, seed=1)
+    assert answer["high"].tolist() == pytest.approx([0.5, 0.5], abs=0.03)

@@ -124,12 +124,14 @@ def _sampled_run(question: Question, method: str, rng: np.random.Generator, is_d
         raise obstacle
     try:
         if obstacle or (method == "mcmc" and question.uncertain):
-            return _chained(question, rng, None)
+            return by_copies.chained(question, rng)
         if is_detailed:
             return by_trials.resampled(Trials(question, (), scored, may_enumerate=method == "auto"), rng)
         return by_trials.tallied(Trials(question, closed_pieces(question, is_detailed), scored), rng, is_detailed)
     except OutOfReach as reason:
         raise refusal(reason, "an answer", "ask about fewer rows at a time") from None
+    except weighting.NoAgreement:
+        raise unmatched_evidence(question, lambda _: False) from None
 
 
 def rescued(question: Question, run: Run, rng: np.random.Generator, may_chain: bool = True) -> Run:
@@ -137,22 +139,17 @@ def rescued(question: Question, run: Run, rng: np.random.Generator, may_chain: b
     advice = 'Use `method="mcmc"`.'
     if may_chain:
         try:
-            chained = _chained(question, rng, run)
+            chained = by_copies.chained(question, rng)
             return replace(chained, note=f"The weights of independent trials collapsed. {chained.note}")
         except OutOfReach as reason:
             advice = f"Ask about fewer rows at a time: {reason}."
+        except weighting.NoAgreement:  # Chains need a start in every draw, and trials only in some.
+            advice = "MCMC found no start either: the evidence may be impossible in some draws."
     if run.unmatched:
         raise run.unmatched
     cells = listing(f"{count:,} of `{name}`" for name in question.targets if (count := run.weak[name].sum()))
     warnings.warn(f"Too few trials count for some cells: {cells}. {advice}", ConvergenceWarning, stacklevel=2)
     return run
-
-
-def _chained(question: Question, rng: np.random.Generator, earlier: Run | None) -> Run:
-    try:
-        return by_copies.chained(question, rng)
-    except weighting.NoAgreement:
-        raise (earlier and earlier.unmatched) or unmatched_evidence(question, lambda _: False) from None
 
 
 def with_weights_as_findings(question: Question) -> tuple[Question, float]:
