@@ -183,7 +183,7 @@ def chains() -> str:
         links = "".join(f"x{k} ~ Bernoulli(0.1 + 0.7 * x{k - 1})\n" for k in range(1, length))
         source, last = f"x0 ~ Bernoulli(0.5)\n{links}", f"x{length - 1}"
         rows.append(
-            [f"{length:,}", figure(least_seconds(lambda s=source, x=last: hydedsl.parse(s).query("x0", {x: 1}), 1))]
+            [f"{length:,}", figure(least_seconds(lambda s=source, x=last: hydedsl.parse(s).query("x0", {x: 1}), 2))]
         )
     return section("A chain from its text to an answer, seconds", ["Nodes", "hydedsl"], rows)
 

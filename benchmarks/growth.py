@@ -2,7 +2,6 @@
 
 import argparse
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 
 import hydedsl
 from benchmarks.markdown import figure, section
+from benchmarks.timing import least_seconds
 
 _MOST_GROWTH = 12
 _GROUPS = """
@@ -50,7 +50,7 @@ def on_a_network(nodes: int, rng: np.random.Generator, folder: Path) -> dict[str
     net.save(folder / "net.xdsl")
     return {
         "parse": lambda: hydedsl.parse(text),
-        "str": lambda: str(net),
+        "parse and str": lambda: str(hydedsl.parse(text)),
         "replace": lambda: net.replace("x0 in {a, b} ~ [0.1, 0.9]"),
         "save": lambda: net.save(folder / "net.bif"),
         "load": lambda: hydedsl.load(folder / "net.xdsl"),
@@ -119,12 +119,6 @@ def on_steps(count: int, rng: np.random.Generator, folder: Path) -> dict[str, Jo
 _KINDS = {"nodes": (on_a_network, 100), "rows": (on_rows, 2000), "steps": (on_steps, 20_000)}
 
 
-def _seconds(job: Job) -> float:
-    began = time.perf_counter()
-    job()
-    return time.perf_counter() - began
-
-
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.growth", description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(_KINDS))
@@ -138,8 +132,9 @@ def main() -> None:
             small, large = make(size, rng, Path(one)), make(10 * size, rng, Path(other))
             for name in (name for name in small if name.startswith(tuple(options.calls or [""]))):
                 small[name]()
-                after = _seconds(large[name])  # These also load the kernels, so a quick one is timed again.
-                before, after = _seconds(small[name]), _seconds(large[name]) if after < 5 else after
+                # The first calls also load the kernels, and any call may meet a collection of the garbage.
+                repeats = 3 if least_seconds(large[name], 1) < 2 else 1
+                before, after = (least_seconds(jobs[name], repeats) for jobs in (small, large))
                 mark = "" if after <= _MOST_GROWTH * before else f" (**over {_MOST_GROWTH}×**)"
                 lines.append([name, figure(1000 * before), figure(1000 * after), f"{after / before:.1f}×{mark}"])
         header = ["Call", f"{size:,} {kind}", f"{10 * size:,} {kind}", "Growth"]
