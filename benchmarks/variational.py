@@ -249,7 +249,10 @@ def growth(seed: int, most_rows: int) -> str:
                 done = call_in_new_process(f"{__spec__.name}:measure_one", (job, rows, seed), Path(folder), {}, None)
             seconds, peak = done.value
             grown = f"{seconds / before:.1f}× (at most {_MOST_GROWTH}×)" if before else ""
-            memory = f"{peak / (8 * rows * numbers):.1f}× (at most {_MOST_MEMORY}×)"
+            share = peak / (8 * rows * numbers)
+            memory = f"{share:.1f}× " + (
+                f"(at most {_MOST_MEMORY}×)" if share <= _MOST_MEMORY else f"(**over {_MOST_MEMORY}×**)"
+            )
             lines.append([job, f"{rows:,}", figure(1000 * seconds), grown, figure(peak / 1e6), memory])
             before = seconds
     header = ["Model", "Rows", "ms a sweep", "Growth", "Peak MB", "Over data and latent values"]
