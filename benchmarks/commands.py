@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.arguments import positive
-from benchmarks.markdown import figure, section
+from benchmarks.markdown import figure, growth, section
 from benchmarks.processes import ROOT, ProcessFailed
 from benchmarks.timing import least_seconds
 
-_MOST_GROWTH = 12
 _DELAYS = """
 dim trip
 dim route
@@ -154,8 +153,7 @@ def _table(kind: str, root: Path, options: argparse.Namespace) -> str:
     commands = {folder: make(count, rng, folder) for count, folder in folders.items()}
     for name in (name for name in commands[folders[size]] if name.startswith(tuple(options.commands or [""]))):
         before, after = (_seconds(own[name], folder, options.repeats) for folder, own in commands.items())
-        mark = "" if after <= _MOST_GROWTH * before else f" (**over {_MOST_GROWTH}×**)"
-        lines.append([name, figure(before), figure(after), f"{after / before:.1f}×{mark}"])
+        lines.append([name, figure(before), figure(after), growth(before, after)])
     header = ["Command", *(f"{count:,} {kind}" for count in folders), "Growth"]
     return section(f"Commands with more {kind}, seconds", header, lines)
 

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 import hydedsl
-from benchmarks.markdown import figure, section
+from benchmarks.markdown import figure, growth, section
 from benchmarks.timing import least_seconds
 
-_MOST_GROWTH = 12
 _GROUPS = """
     dim i
     dim site
@@ -135,8 +134,7 @@ def main() -> None:
                 # The first calls also load the kernels, and any call may meet a collection of the garbage.
                 repeats = 3 if least_seconds(large[name], 1) < 2 else 1
                 before, after = (least_seconds(jobs[name], repeats) for jobs in (small, large))
-                mark = "" if after <= _MOST_GROWTH * before else f" (**over {_MOST_GROWTH}×**)"
-                lines.append([name, figure(1000 * before), figure(1000 * after), f"{after / before:.1f}×{mark}"])
+                lines.append([name, figure(1000 * before), figure(1000 * after), growth(before, after)])
         header = ["Call", f"{size:,} {kind}", f"{10 * size:,} {kind}", "Growth"]
         print(section(f"With more {kind}, milliseconds", header, lines), end="", flush=True)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 NOTHING = "–"
+_MOST_GROWTH = 12
 
 
 def section(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], footnote: str = "") -> str:
@@ -26,3 +27,8 @@ def ratio(value: float, target: float | None, is_lower_bound: bool = False) -> s
         return text
     verdict = "met" if value >= target else "undecided" if is_lower_bound else "**missed**"
     return f"{text} (target {target:g}×, {verdict})"
+
+
+def growth(before: float, after: float) -> str:
+    """Of a time, for ten times the size."""
+    return f"{after / before:.1f}×" + ("" if after <= _MOST_GROWTH * before else f" (**over {_MOST_GROWTH}×**)")

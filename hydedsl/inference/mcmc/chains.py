@@ -38,3 +38,10 @@ def collect(chains: Sequence[Chain], interrupted: bool) -> Chains:
     kept = [chain for chain in chains if len(chain.points) >= length]
     stats = {name: np.stack([chain.stats[name][:length] for chain in kept]) for name in kept[0].stats}
     return Chains(np.stack([chain.points[:length] for chain in kept]), stats, interrupted)
+
+
+def finished(pilot: Chains) -> Chains:
+    """A pilot that was interrupted has nothing worth keeping."""
+    if pilot.interrupted:
+        raise KeyboardInterrupt
+    return pilot

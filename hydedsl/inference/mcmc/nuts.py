@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from hydedsl.errors import InferenceError
-from hydedsl.inference.mcmc.chains import Chains, Report
+from hydedsl.inference.mcmc.chains import Chains, Report, finished
 from hydedsl.inference.mcmc.nutpie_bridge import Run
 from hydedsl.inference.mcmc.start import Start
 from hydedsl.inference.mcmc.stepsize import USUAL, target_accept
@@ -66,17 +66,13 @@ def second_pilot(
     if options.draws < _FEWEST_TO_REHEARSE or target.size * _REHEARSAL_DRAWS > _MOST_RECORDED / 10:
         return pilot(target, starts, options, rng, report)
     if earlier is None and _is_stretchable(target):
-        if (chains := pilot(target, starts, options, rng, report)).interrupted:
-            return chains
+        chains = finished(pilot(target, starts, options, rng, report))
         earlier, starts = chains.points.reshape(-1, target.size), chains.points[:, -1]
     run = _run(target.size, target.size <= _MOST_LOW_RANK, USUAL, maxdepth=_PILOT_DEPTH + 1)
     run = replace(run, tune=_REHEARSAL_TUNE, draws=_REHEARSAL_DRAWS)
 
     def rehearsed(starts: np.ndarray, stretch: Stretch | None) -> Chains:
-        chains = _in_own_units(target, run, starts, stretch, options, rng, report)
-        if chains.interrupted:
-            raise KeyboardInterrupt
-        return chains
+        return finished(_in_own_units(target, run, starts, stretch, options, rng, report))
 
     first = rehearsed(starts, _stretch(target, earlier, rng))
     if not _is_stretchable(target) or (steps := steps_a_draw(first.points, options.draws, _ENOUGH)) == 1:

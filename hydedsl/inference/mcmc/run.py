@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hydedsl.inference.mcmc.chains import Chains, Report
+from hydedsl.inference.mcmc.chains import Chains, Report, finished
 from hydedsl.inference.mcmc.children import entangled_evidence
 from hydedsl.inference.mcmc.geometry import Geometry, carried_over
 from hydedsl.inference.mcmc.modes import good_chains
@@ -90,9 +90,7 @@ class Run:
     def _pilot(self, run: Callable[..., Chains], starts: np.ndarray, report: Report) -> Chains:
         with self._timed():
             pilot = run(self.target, starts, self._options, self._rng, lambda done, divergences: report(0, 0))
-            if pilot.interrupted:
-                raise KeyboardInterrupt
-            return good_chains(self.target, pilot, self._options.chains)
+            return good_chains(self.target, finished(pilot), self._options.chains)
 
     def _standardise(self, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Changes the target if some hierarchy gains by it, and gives the starts as the target has them."""

@@ -169,8 +169,7 @@ def _step_by_step(
         for name in timed:
             kept, axis = keep(name, in_all(sweep, name, step)), 1 + (time_axis(network, network.nodes[name]) or 0)
             if name not in found:
-                sizes = {name: kept[0].size * sweep.length}
-                require_room(4 * len(kept) * sizes[name], sizes, "ask for fewer targets, or fewer steps")
+                _require_room_for(len(kept), {name: kept[0].size * sweep.length})
                 found[name] = np.empty((*kept.shape[:axis], sweep.length, *kept.shape[axis:]), kept.dtype)
             found[name][at_step(axis, step)] = kept
     sweep.finish()
@@ -231,11 +230,14 @@ def in_all(sweep: Sweep, name: str, step: int) -> np.ndarray:
     return np.broadcast_to(values, (sweep.cloud.size, *values.shape[1:]))
 
 
-def blank_draws(question: Question, names: Iterable[str], count: int) -> dict[str, np.ndarray]:
+def _blank_draws(question: Question, names: Iterable[str], count: int) -> dict[str, np.ndarray]:
     shapes = {name: question.observations.frame.shape(question.network.nodes[name]) for name in names}
-    sizes = {name: prod(shape) for name, shape in shapes.items()}
-    require_room(4 * count * sum(sizes.values()), sizes, "ask for fewer targets, or fewer steps")
+    _require_room_for(count, {name: prod(shape) for name, shape in shapes.items()})
     return {name: np.full((count, *shape), np.nan) for name, shape in shapes.items()}
+
+
+def _require_room_for(count: int, sizes: Mapping[str, int]) -> None:
+    require_room(4 * count * sum(sizes.values()), sizes, "ask for fewer targets, or fewer steps")
 
 
 def existing(question: Question, draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -265,7 +267,7 @@ def _lines_of_ancestors(question: Question, rng: np.random.Generator) -> tuple[d
     def run(sweep: Sweep) -> dict[str, np.ndarray]:
         held = sweep.cloud.values.keys() & {*sweep.lasting, *question.given}
         timed = [name for name in held if time in network.nodes[name].axes]
-        paths, pending, parents = blank_draws(question, timed, sweep.cloud.size), [], []
+        paths, pending, parents = _blank_draws(question, timed, sweep.cloud.size), [], []
         sweep.on_resampling = lambda picks: pending.append(picks.astype(np.int32))
         for step in sweep.steps():
             for name in timed:
