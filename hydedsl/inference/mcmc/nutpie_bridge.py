@@ -21,6 +21,7 @@ from hydedsl.native.jit import load_module
 from hydedsl.native.stretched import Stretched
 
 _POLL_SECONDS = 0.1
+_LOADING = threading.Lock()
 # ArviZ's names for nutpie's statistics.
 _STATS = {
     "diverging": "diverging",
@@ -127,14 +128,15 @@ def _finish(sampler: Any, stop: threading.Event) -> None:
 def _sampler_library() -> Any:
     """nutpie's compiled sampler, without its Python package, which takes over a second to import ArviZ and numba."""
     name = "nutpie._lib"
-    if name not in sys.modules:
-        package = importlib.util.find_spec("nutpie")
-        assert package
-        spec = importlib.machinery.PathFinder.find_spec(name, package.submodule_search_locations)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
+    with _LOADING:  # Another thread would find the module before it is filled.
+        if name not in sys.modules:
+            package = importlib.util.find_spec("nutpie")
+            assert package
+            spec = importlib.machinery.PathFinder.find_spec(name, package.submodule_search_locations)
+            assert spec and spec.loader
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+        return sys.modules[name]
 
 
 @cache
