@@ -12,8 +12,8 @@ type Report = Callable[[int, str], None]
 @contextmanager
 def progress_bar(title: str, total: int | None, shown: bool | None) -> Iterator[Report]:
     """By default it is shown only where a person is watching. The total may not be known."""
-    ipython = sys.modules.get("IPython")
-    in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", None)
+    in_notebook = shell is not None and hasattr(shell(), "kernel")
     if not (in_notebook or (sys.stderr is not None and sys.stderr.isatty()) if shown is None else shown):
         yield lambda done, caption: None
     else:

@@ -24,7 +24,7 @@ from hydedsl.suffixes import MODEL_SUFFIX
 
 def is_xarray(value: object, kind: str) -> bool:
     """Nobody can pass an xarray object without having imported xarray, so this need not."""
-    return "xarray" in sys.modules and isinstance(value, getattr(sys.modules["xarray"], kind))
+    return isinstance(value, getattr(sys.modules.get("xarray"), kind, ()))
 
 
 def names_file(node: Node, value: object) -> bool:

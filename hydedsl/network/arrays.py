@@ -34,7 +34,8 @@ PYTENSOR = _Namespace("pytensor.tensor", "pytensor.tensor.special", "pytensor.te
 
 def is_symbolic(array: Array) -> bool:
     graph = None if type(array) is np.ndarray else sys.modules.get("pytensor.graph.basic")
-    return graph is not None and isinstance(array, graph.Variable)
+    # Another thread may be halfway through importing it.
+    return graph is not None and isinstance(array, getattr(graph, "Variable", ()))
 
 
 def namespace(*arrays: Array) -> Any:
