@@ -1,46 +1,49 @@
-"""The chances of each two successive states of a chain, worked out where its tables lie."""
+"""Filters and smooths a stretch of a chain of labels. Arrays are by state, and then by series and step.
+
+`moves` are weights by last state and state, and may have one series or one step for all.
+"""
 
 import numpy as np
 
 from hydedsl.jit import Kernel
 
 
-def _smooth(tables: np.ndarray, chances: np.ndarray) -> float:
-    """Weights by series, step, last state and state become chances; the first step reads only its first row.
-
-    `chances` gets those of each state. It gives the paths' entropy.
-    """
-    series, steps, states = chances.shape
-    ahead, entropy = np.empty(states), 0.0
+def _forward(moves: np.ndarray, weights: np.ndarray, chances: np.ndarray) -> None:
+    """Each step's `weights` become the chances before it. The `chances`, by series, are taken from start to end."""
+    states, series, steps = weights.shape
+    ahead = np.empty(states)
     for member in range(series):
         for step in range(steps):
-            total = 0.0
+            own, then, total = min(member, moves.shape[2] - 1), min(step, moves.shape[3] - 1), 0.0
             for state in range(states):
                 reached = 0.0
                 for last in range(states):
-                    before = chances[member, step - 1, last] if step else 1.0 * (last == 0)
-                    tables[member, step, last, state] *= before
-                    reached += tables[member, step, last, state]
-                chances[member, step, state] = reached
-                total += reached
+                    reached += chances[last, member] * moves[last, state, own, then]
+                ahead[state] = reached * weights[state, member, step]
+                total += ahead[state]
             for state in range(states):
-                chances[member, step, state] /= total
-        for state in range(states):
-            chance = ahead[state] = chances[member, steps - 1, state]
-            entropy -= chance * np.log(chance) if chance > 0 else 0.0
+                weights[state, member, step], chances[state, member] = chances[state, member], ahead[state] / total
+
+
+def _backward(moves: np.ndarray, before: np.ndarray, smoothed: np.ndarray, chances: np.ndarray) -> float:
+    """Takes the `chances` from end to start. It gives the entropy of each last state, given the next."""
+    states, series, steps = before.shape
+    entropy = 0.0
+    for member in range(series):
         for step in range(steps - 1, -1, -1):
+            own, then = min(member, moves.shape[2] - 1), min(step, moves.shape[3] - 1)
             for state in range(states):
-                chances[member, step, state], ahead[state] = ahead[state], 0.0
+                smoothed[state, member, step], chances[state, member] = chances[state, member], 0.0
             for state in range(states):
                 reached = 0.0
                 for last in range(states):
-                    reached += tables[member, step, last, state]
-                for last in range(states):
-                    back = tables[member, step, last, state] / reached if reached > 0 else 0.0
-                    pair = tables[member, step, last, state] = back * chances[member, step, state]
-                    ahead[last] += pair
-                    entropy -= pair * np.log(back) if back > 0 else 0.0
+                    reached += before[last, member, step] * moves[last, state, own, then]
+                for last in range(states if reached > 0 else 0):
+                    back = before[last, member, step] * moves[last, state, own, then] / reached
+                    pair = back * smoothed[state, member, step]
+                    chances[last, member] += pair
+                    entropy -= pair * np.log(back) if pair > 1e-18 else 0.0
     return entropy
 
 
-smooth = Kernel(_smooth)
+forward, backward = Kernel(_forward), Kernel(_backward)

@@ -31,7 +31,9 @@ def fit(source, data, **options):
 def in_small_parts(monkeypatch):
     monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
     monkeypatch.setattr(cutting, "_MOST_ROOM", 1)
-    monkeypatch.setattr(cutting, "_FEWEST_CELLS", 1)
+    monkeypatch.setattr(cutting, "_LEAST_ROOM", 0)
+    monkeypatch.setattr(cutting, "_HELD", 0.2)
+    monkeypatch.setattr("hydedsl.inference.variational.bound._MOST_KEPT", np.inf)
 
 
 @st.composite
@@ -235,7 +237,7 @@ def test_a_failed_leap_loses_nothing_although_a_large_node_was_dropped(monkeypat
     in_small_parts(monkeypatch)
     climber = Climber(bound := bound_of(*CASES["factors_with_blanks"][:2]))
     climb = climber.go_on(climber.start(rng := np.random.default_rng(0), {}), 5)
-    assert climb.beliefs[bound.renewable].lightened() is not climb.beliefs[bound.renewable]
+    assert bound.unknowns["s"].is_recalled
     before, climb.run = climb.height, 10
     climb.way = {node: rng.normal(0, 30, way.shape).astype(way.dtype) for node, way in climb.way.items()}
     climber.sweep(climb)

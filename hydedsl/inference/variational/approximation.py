@@ -1,6 +1,6 @@
 """What either kind of variational fit gives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Approximation:
     trace: Sequence[float]
     has_settled: bool
     drawer: Callable[[Sequence[str]], Draws]
-    moments: Callable[[], Mapping[str, Moments]] = dict
+    moments: Callable[[], Iterable[tuple[str, Moments]]] = tuple
     shares: Mapping[str, float] = field(default_factory=dict)
     elbo_error: float = 0.0
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
-from typing import Self
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Unknown:
 
     `size` is the number of a discrete node's states, or the axis of a Dirichlet. A node `is_coupled` if its cells
     meet in a square or a product from outside each other's unit. It `has_curves` if an `exp` reads it.
+    If it `is_recalled`, what its belief has for pairs of cells is `held` for the first rows alone, and for the rest is
+    worked out again from the messages.
     """
 
     name: str
@@ -34,10 +36,25 @@ class Unknown:
     is_coupled: bool = False
     has_curves: bool = False
     windows: tuple[Window, ...] = ()
+    is_recalled: bool = False
+    held: int = 0
 
     @property
     def is_cut(self) -> bool:
         return len(self.windows) > 1
+
+    @property
+    def is_cut_in_time(self) -> bool:
+        return self.is_cut and self.layout.time == self.whole.axis + len(self.layout.shape)
+
+    @property
+    def steps_on_trust(self) -> bool:
+        """A unit of a large node has no room for a climb of its own."""
+        return self.is_cut and self.has_curves and bool(self.layout.own_axes)
+
+    def with_lags(self, window: Window) -> Window:
+        """From the first step that its cells are paired with."""
+        return window._replace(start=max(0, window.start - self.layout.lags * self.is_cut_in_time))
 
     @cached_property
     def whole(self) -> Window:
@@ -56,7 +73,7 @@ class Messages:
     slopes: dict[Stat, np.ndarray] = field(default_factory=dict)
     bends: dict[tuple[Stat, Stat], np.ndarray] = field(default_factory=dict)
 
-    def take_in(self, others: Messages, theirs: Window, own: Window) -> None:
+    def take_in(self, theirs: Window, others: Messages, own: Window) -> None:
         """Those for the rows that the two windows share."""
         for stat, slopes in others.slopes.items():
             add_to(self.slopes, stat, theirs.carried(slopes, own))
@@ -68,8 +85,18 @@ def add_to[K](sums: dict[K, np.ndarray], key: K, array: np.ndarray) -> None:
     sums[key] = np.asarray(sums[key] + array) if key in sums else array
 
 
-type Told = Iterable[tuple[Window, Messages]]
-"""For each of a node's windows in turn."""
+class Told(Protocol):
+    """The messages to a node."""
+
+    def __iter__(self) -> Iterator[tuple[Window, Messages]]:
+        """For each of its windows in turn, worked out when that comes."""
+
+    @property
+    def of_pairs(self) -> Told:
+        """Only those about pairs of cells: the bends, or the slopes by two successive states."""
+
+    def again(self) -> Callable[[Window], Messages]:
+        """For a node that is recalled: any window's, from the beliefs as they are now, which it keeps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +105,7 @@ class Belief(ABC):
 
     unknown: Unknown
     point: np.ndarray
+    can_move: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -86,7 +114,7 @@ class Belief(ABC):
 
     @abstractmethod
     def improved(self, told: Told) -> Self:
-        """With a bound that is no lower, unless the node is coupled, or is a long chain with curves."""
+        """With a bound that is no lower, unless the node is coupled, or steps on trust."""
 
     @abstractmethod
     def moved(self, point: np.ndarray) -> Self: ...
@@ -123,9 +151,9 @@ class Belief(ABC):
         self._kept.clear()
         self._last_part.clear()
 
-    def lightened(self) -> Self:
-        """Without what is large and has no bearing on its own update, for which alone it is then fit."""
-        return self
+    def lighten(self) -> None:
+        """Forgets all that it can work out again, whatever that takes."""
+        self.forget()
 
     def part(self, window: Window) -> Self:
         """A view of some rows. Moments are worked out and kept for the last of these, in place of the whole."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
+from typing import Self
 
 import numpy as np
 
@@ -39,6 +40,13 @@ class Climb:
     def height(self) -> float:
         return self.trace[-1] if self.trace else -np.inf
 
+    def rest(self) -> Self:
+        """While another is tried."""
+        self.way = {}
+        for belief in self.beliefs.values():
+            belief.lighten()
+        return self
+
     @property
     def has_settled(self) -> bool:
         cells = sum(prod(belief.unknown.layout.shape) for belief in self.beliefs.values())
@@ -64,7 +72,7 @@ class Climber:
         is_placed = self._starter.is_placed_by(init)
         count = 1 if is_placed or self._starter.scattered <= turned else count
         trials = (self.go_on(self.start(rng, init, not is_placed), _TRIAL_SWEEPS) for _ in range(count))
-        climb = self.go_on(max(trials, key=lambda climb: climb.height))
+        climb = self.go_on(max(map(Climb.rest, trials) if count > 1 else trials, key=lambda climb: climb.height))
         while not is_placed and (better := self._regrouped(climb, rng)):
             climb = self.go_on(better)
         return climb
@@ -97,26 +105,18 @@ class Climber:
         way, climb.way = climb.way if stride else {}, {}
         beliefs = dict(origin := _beyond(climb.beliefs, way, stride))
         climb.beliefs = origin  # The way leads back, so there is no need to keep the points before the leap.
-        # If the sweep fails, an update gives back what is dropped here, or something better.
-        is_lightened = False
-        if name := self.bound.renewable:
-            origin[name] = origin[name].lightened()
-            is_lightened = origin[name] is not beliefs[name]
         for name in self._starter.order:
-            self.bound.update(name, beliefs)
+            beliefs[name] = self.bound.updated(name, beliefs)
         for rotation in self._rotations:
             beliefs |= rotation(beliefs)
         if (height := self.bound(beliefs)) >= climb.height:
-            climb.way = {name: _longer(way.get(name), stride, origin[name], beliefs[name]) for name in beliefs}
+            moving = (name for name in beliefs if beliefs[name].can_move)
+            climb.way = {name: _longer(way.get(name), stride, origin[name], beliefs[name]) for name in moving}
             climb.beliefs, climb.run = beliefs, climb.run + 1
             climb.trace.append(height)
         else:
             del beliefs
             climb.beliefs, climb.is_stuck, climb.run = _beyond(origin, way, -stride), not stride, 0
-            if is_lightened and (name := self.bound.renewable):
-                del origin
-                self.bound.update(name, climb.beliefs)
-                climb.trace[-1:] = [max(height, self.bound(climb.beliefs)) for height in climb.trace[-1:]]
 
     def _move_together(self, climb: Climb) -> None:
         if (gain := (height := self.bound(tried := self._together(climb.beliefs))) - climb.height) > 0:

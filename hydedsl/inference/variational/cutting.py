@@ -3,22 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from math import ceil, prod
+from math import ceil
 
 import numpy as np
 
 from hydedsl.evaluate.counting import as_run, moved_back
 from hydedsl.inference.variational.beliefs import Unknown
-from hydedsl.inference.variational.cellwise import Categorical, Dirichlet
+from hydedsl.inference.variational.cellwise import Dirichlet
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.products import Atom, Product
+from hydedsl.inference.variational.sizes import for_density, for_pairs, for_update, in_belief, values_of
 from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.inference.variational.windows import Window
 
 # The numbers that a step may work with: a multiple of the data and the latent values, up to what the cache holds.
-_MULTIPLE, _MOST_ROOM = 1.2, 2**22
-_FEWEST_CELLS = 2**13  # With fewer in a part, Python's own time would be most of it.
+# With fewer than the least, Python's own time would be most of it.
+_MULTIPLE, _LEAST_ROOM, _MOST_ROOM = 1.0, 2**16, 2**22
+_HELD = 1.0  # Likewise, for the covariances and moves that could be worked out again.
+_MOST_READINGS = 3  # Of a node's rows by the parts of one density, beyond which it is read in no order.
 _LEEWAY = 0.25  # Of a window, which is not worth one more.
 _NO_ROWS = Window(-100, 0, 1)  # No array has this axis, so all are level along it.
 
@@ -30,57 +32,44 @@ class Cutter:
     """All that has about the same number of rows is cut at the same places, so that the parts line up."""
 
     def __init__(self, densities: Sequence[Density], unknowns: Mapping[str, Unknown], data: int) -> None:
-        has_blanks = not all(density.is_level for density in densities)
-        self._of_nodes = {(_rows_of(each).length, _needs(each, has_blanks)) for each in unknowns.values()}
-        self._of_densities = {(_long_axis(each).length, each.size) for each in densities}
-        self._room = min(_MULTIPLE * (1 + data + sum(map(_numbers, unknowns.values()))), _MOST_ROOM)
-        self.unknowns = {name: replace(each, windows=self._windows(each)) for name, each in unknowns.items()}
+        is_uneven = not all(density.is_level for density in densities)
+        self._of_nodes = {(_rows_of(each).length, for_update(each, is_uneven)) for each in unknowns.values()}
+        self._of_densities = {(_long_axis(each).length, for_density(each)) for each in densities}
+        numbers = data + sum(map(values_of, unknowns.values()))
+        self._room = min(max(_MULTIPLE * numbers, _LEAST_ROOM), _MOST_ROOM)
+        pairs = sum(for_pairs(each) for each in unknowns.values() if each.layout.own_axes)
+        self._share_held = max(_HELD * numbers, _LEAST_ROOM) / max(pairs, 1)
+        self.unknowns = {name: each if each.windows else self._cut(each) for name, each in unknowns.items()}
 
-    def _stretches(self, length: int) -> list[tuple[int, int]]:
+    def _stretches(self, length: int, cells: int = 0) -> list[tuple[int, int]]:
         """None has a single row, which would pass for a level array."""
         alike = [
             [(rows, size) for rows, size in sizes if length / 2 <= rows <= 2 * length] or [(length, 0)]
-            for sizes in (self._of_nodes, self._of_densities)
+            for sizes in (self._of_nodes, {*self._of_densities, (length, cells)})
         ]
-        of_a_node, cells = (max(size for _, size in own) for own in alike)
-        count = min(ceil((of_a_node + cells) / self._room - _LEEWAY), cells // _FEWEST_CELLS)
+        count = ceil(sum(max(size for _, size in own) for own in alike) / self._room - _LEEWAY)
         rows = ceil(max(rows for own in alike for rows, _ in own) / max(count, 1))
         return list(pairwise([0, *range(rows := max(rows, 2), length - 1, rows), length]))
 
-    def _windows(self, unknown: Unknown) -> tuple[Window, ...]:
+    def _cut(self, unknown: Unknown) -> Unknown:
         whole = _rows_of(unknown)
-        return tuple(Window(whole.axis, *ends) for ends in self._stretches(whole.length))
+        windows = tuple(Window(whole.axis, *ends) for ends in self._stretches(whole.length))
+        return replace(unknown, windows=windows, held=ceil(self._share_held * whole.length))
 
     def parts(self, density: Density) -> list[Part]:
-        """It stays whole if each part would read most of a large node, as through an index in no order."""
-        axis, nodes = _long_axis(density), self.unknowns
-        parts = [self._part(density, axis, *ends) for ends in self._stretches(axis.length)]
-        for name in density.nodes if len(parts) > 1 else ():
-            rows = sum(windows.get(name, nodes[name].whole).length for _, _, windows in parts)
-            if (rows / nodes[name].whole.length - 2) * _numbers(nodes[name]) > density.size:
-                return [self._part(density, axis, 0, axis.length)]
-        return parts
-
-    def _part(self, density: Density, axis: Axis, start: int, stop: int) -> Part:
-        short = Axis(stop - start)
-
-        def cut(tensor: Tensor) -> Tensor:
-            if axis not in tensor.axes:
-                return tensor
-            array = tensor.array[(*[slice(None)] * tensor.axes.index(axis), slice(start, stop))]
-            return Tensor(array, tuple(short if each is axis else each for each in tensor.axes))
-
-        def term(whole: Product) -> Product:
-            atoms = tuple(replace(atom, codes=tuple(map(cut, atom.codes))) for atom in whole.atoms)
-            return replace(whole, data=tuple(map(cut, whole.data)), atoms=atoms)
-
-        if short.length < axis.length:
-            density = replace(
-                _each(density, term), axes=tuple(short if each is axis else each for each in density.axes)
-            )
-        windows = dict(self._read_by(density))
-        shifted = _each(density, lambda term: replace(term, atoms=tuple(_shifted(a, windows) for a in term.atoms)))
-        return start, shifted, windows
+        """Each reads all of a node that is picked in no order, so they are few if that is large."""
+        axis, nodes, cells = _long_axis(density), self.unknowns, for_density(density)
+        stretches = self._stretches(axis.length, cells)
+        parts = _cut_at(density, axis, stretches)
+        read = [dict(self._read_by(part)) for part in parts]
+        large = [name for name in density.nodes if nodes[name].is_cut]
+        strewn = [n for n in large if sum(each[n].length for each in read) > _MOST_READINGS * nodes[n].whole.length]
+        if (together := ceil(len(parts) * sum(in_belief(nodes[name]) for name in strewn) / (4 * cells))) > 1:
+            stretches = list(pairwise([*(start for start, _ in stretches[::together]), axis.length]))
+            parts = _cut_at(density, axis, stretches)
+            read = [dict(self._read_by(part)) for part in parts]
+        read = [each | {name: nodes[name].whole for name in strewn} for each in read]
+        return [(start, _within(part, own), own) for (start, _), part, own in zip(stretches, parts, read, strict=True)]
 
     def _read_by(self, density: Density) -> Iterator[tuple[str, Window]]:
         for name in (name for name in density.nodes if self.unknowns[name].is_cut):
@@ -88,6 +77,32 @@ class Cutter:
             codes = [atom.codes[axis].array for term in density.terms for atom in term.atoms if atom.node == name]
             spans = [as_run(own) or range(own.min(), own.max() + 1) for own in codes]
             yield name, Window(axis, min(span.start for span in spans), max(span.stop for span in spans))
+
+
+def _cut_at(density: Density, axis: Axis, stretches: Sequence[tuple[int, int]]) -> list[Density]:
+    """Those of one length share their axis, and so what has been worked out about their sums."""
+    if len(stretches) == 1:
+        return [density]
+    shorter = {stop - start: Axis(stop - start) for start, stop in stretches}
+    return [_stretch(density, axis, shorter[stop - start], start) for start, stop in stretches]
+
+
+def _stretch(density: Density, axis: Axis, short: Axis, start: int) -> Density:
+    def cut(tensor: Tensor) -> Tensor:
+        if axis not in tensor.axes:
+            return tensor
+        array = tensor.array[(*[slice(None)] * tensor.axes.index(axis), slice(start, start + short.length))]
+        return Tensor(array, tuple(short if each is axis else each for each in tensor.axes))
+
+    def term(whole: Product) -> Product:
+        atoms = tuple(replace(atom, codes=tuple(map(cut, atom.codes))) for atom in whole.atoms)
+        return replace(whole, data=tuple(map(cut, whole.data)), atoms=atoms)
+
+    return replace(_each(density, term), axes=tuple(short if each is axis else each for each in density.axes))
+
+
+def _within(density: Density, windows: Mapping[str, Window]) -> Density:
+    return _each(density, lambda term: replace(term, atoms=tuple(_shifted(atom, windows) for atom in term.atoms)))
 
 
 def _each(density: Density, change: Callable[[Product], Product]) -> Density:
@@ -113,16 +128,3 @@ def _rows_of(unknown: Unknown) -> Window:
     shape, vectors = unknown.layout.shape, (unknown.layout.inner, unknown.size if unknown.family is Dirichlet else None)
     axis = max((axis for axis in range(len(shape)) if axis not in vectors), key=shape.__getitem__, default=None)
     return _NO_ROWS if axis is None else Window(axis - len(shape), 0, shape[axis])
-
-
-def _needs(unknown: Unknown, has_blanks: bool) -> int:
-    """About how many numbers its update works with. A chain's belief leaves so little room that it counts extra."""
-    layout = unknown.layout
-    if layout.lags:
-        return 32 * (layout.lags + 1) * layout.width * _numbers(unknown)
-    is_plain = unknown.family is Gaussian and not unknown.has_curves
-    return ((6 * layout.width if has_blanks else 4) if is_plain else 24) * _numbers(unknown)
-
-
-def _numbers(unknown: Unknown) -> int:
-    return prod(unknown.layout.shape) * (unknown.size if issubclass(unknown.family, Categorical) else 1)

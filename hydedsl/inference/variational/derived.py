@@ -1,35 +1,35 @@
 """The means and variances of the cells that have no belief of their own, where those are closed forms too."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from hydedsl.evaluate.cells import Cells, ramp
+from hydedsl.evaluate.cells import Cells
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.variational.cellwise import Curved, Dirichlet, Gamma
-from hydedsl.inference.variational.densities import precision_of
+from hydedsl.inference.variational.cutting import Cutter
+from hydedsl.inference.variational.densities import Density, precision_of
 from hydedsl.inference.variational.expansion import Expander
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.monomials import Beliefs, mean_of, total_of, variance_of
-from hydedsl.inference.variational.places import Unsupposed, place_of
+from hydedsl.inference.variational.places import Place, Unsupposed, place_of
 from hydedsl.inference.variational.products import Sum
 from hydedsl.inference.variational.statistics import VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.structure import require_linear
+from hydedsl.inference.variational.tensors import Axis
+from hydedsl.inference.variational.windows import Window
 from hydedsl.network.laws import Draw, value_of
 from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
-
-_CELLS_AT_ONCE, _MOST_PARTS = 2**15, 32
 
 
 class Derived:
     """For computed cells, and blank Normal ones, that read only beliefs."""
 
-    def __init__(self, plan: Plan, beliefs: Beliefs) -> None:
-        self._plan, self._beliefs = plan, beliefs
-        self._unknowns = {name: belief.unknown for name, belief in beliefs.items()}
+    def __init__(self, plan: Plan, cutter: Cutter, beliefs: Beliefs) -> None:
+        self._plan, self._cutter, self._beliefs = plan, cutter, beliefs
 
     @cached_property
     def _expander(self) -> Expander:
@@ -51,14 +51,18 @@ class Derived:
         if is_read_early or self._plan.lacks_inputs or (piece.is_random and not is_normal):
             raise NotBlocks
         means = np.array(means, copy=means is self._plan.known.values[piece.node.name] or None)
-        for part in _parts(piece):
-            self._write(part, means, variances)
+        place, codes, _ = place_of(piece)
+        for start, density, windows in self._cutter.parts(self._density(piece, place)):
+            key = _key(codes, place.axes, density.axes, start)
+            beliefs = {**self._beliefs, **{name: self._beliefs[name].part(own) for name, own in windows.items()}}
+            for array, found in zip((means, variances), _moments(density, beliefs), strict=True):
+                array[key] = np.where(piece.mask[key], found, array[key])
         return means
 
-    def _write(self, piece: Piece, means: np.ndarray, variances: np.ndarray) -> None:
-        law, (place, codes, _) = piece.law, place_of(piece)
+    def _density(self, piece: Piece, place: Place) -> Density:
+        """Its residual is the cells' mean, and its plain terms are the variance of their noise."""
         try:
-            if isinstance(law, Draw):
+            if isinstance(law := piece.law, Draw):
                 spread, power = precision_of(given := dict(law.parameters))
                 terms, noise = self._expander(given["mu"], place), self._expander(spread, place, Stat("power", -power))
             else:
@@ -66,22 +70,14 @@ class Derived:
         except Unsupposed:
             raise NotBlocks from None
         self._require_known(terms, noise)
-        mean, added = ([mean_of(term, place.axes, self._unknowns) for term in own] for own in (terms, noise))
-        added += variance_of(terms, place.axes, self._unknowns)
-        key = Cells(tuple(codes), tuple(axis.length for axis in place.axes)).key
-        for array, monomials, least in ((means, mean, -np.inf), (variances, added, 0)):
-            own = array[(*key, ...)]
-            np.maximum(
-                total_of(monomials, self._beliefs, place.axes).along(place.axes), least, out=own, where=piece.mask[key]
-            )
-            array[key] = own
+        return Density(piece.node.name, place.axes, noise, residual=terms)
 
     def _require_known(self, terms: Sum, noise: Sum) -> None:
         curves: dict[str, set[str]] = {}
         for term in (*terms, *noise):
             require_linear(term)
             for atom in term.atoms:
-                family, kind = self._unknowns[atom.node].family, atom.stat.kind
+                family, kind = self._beliefs[atom.node].unknown.family, atom.stat.kind
                 curves.setdefault(atom.node, set()).update({kind} & {"bump", "ramp"})
                 if term in noise:
                     is_known = kind == "exp" if family in (Gaussian, Curved) else issubclass(family, Gamma)
@@ -92,13 +88,16 @@ class Derived:
                     raise NotBlocks
 
 
-def _parts(piece: Piece) -> Iterator[Piece]:
-    """A few rows at a time."""
-    shape = piece.mask.shape
-    if (count := min(piece.mask.size // _CELLS_AT_ONCE, _MOST_PARTS)) < 2:
-        yield piece
-        return
-    rows = ramp(length := max(shape), shape.index(length), len(shape))
-    for place in range(count):
-        if part := piece.within((place * length // count <= rows) & (rows < (place + 1) * length // count)):
-            yield part
+def _key(codes: Sequence[np.ndarray], whole: Sequence[Axis], axes: Sequence[Axis], start: int) -> tuple:
+    """Of the cells of a part, which has one of the axes shorter."""
+    for at, axis in enumerate(axes):
+        if axis is not whole[at]:
+            codes = [Window(at - len(axes), start, start + axis.length).cut(own) for own in codes]
+    return Cells(tuple(codes), tuple(axis.length for axis in axes)).key
+
+
+def _moments(density: Density, beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:
+    axes, unknowns = density.axes, {name: belief.unknown for name, belief in beliefs.items()}
+    means, variances = ([mean_of(term, axes, unknowns) for term in own] for own in (density.residual, density.plain))
+    variances += variance_of(density.residual, axes, unknowns)
+    return total_of(means, beliefs, axes).along(axes), total_of(variances, beliefs, axes).along(axes).clip(0)

@@ -1,5 +1,6 @@
 """The expectation of a density, and its slopes: the messages."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from hydedsl.inference.variational.beliefs import Messages
 from hydedsl.inference.variational.cutting import Cutter
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.monomials import Beliefs, Unknowns, mean_of, total_of, variance_of
+from hydedsl.inference.variational.monomials import Beliefs, Monomial, Unknowns, mean_of, total_of, variance_of
 from hydedsl.inference.variational.products import nodes_in, scaled
 from hydedsl.inference.variational.statistics import IMPOSSIBLE
 from hydedsl.inference.variational.tensors import Tensor
@@ -25,9 +26,6 @@ class Factor:
         has_room = density.is_level and not any(cutter.unknowns[name].layout.lags for name in self.nodes)
         keeps = len(parts) == 1 or (has_room and any(term.own for term in density.residual))
         self.parts = [Part(*each, cutter.unknowns, _has_short_cuts(density), keeps) for each in parts]
-
-    def value(self, beliefs: Beliefs) -> float:
-        return sum(part.value(beliefs) for part in self.parts)
 
 
 class Part:
@@ -58,7 +56,8 @@ class Part:
     def _seen(self, beliefs: Beliefs) -> Beliefs:
         if not self.windows:
             return beliefs
-        return {n: beliefs[n].part(self.windows[n]) if n in self.windows else beliefs[n] for n in self.nodes}
+        names = (name for name in self.nodes if name in beliefs)
+        return {n: beliefs[n].part(self.windows[n]) if n in self.windows else beliefs[n] for n in names}
 
     def _stamps(self, beliefs: Beliefs) -> list[int]:
         return [beliefs[name].stamp for name in self._in_residual]
@@ -79,11 +78,20 @@ class Part:
                 self.forget()
         return self._value[1]
 
-    def tell(self, name: str, messages: Messages, beliefs: Beliefs, emphasis: float = 1) -> None:
-        extra, seen = Tensor(np.array(emphasis)), self._seen(beliefs)
+    def _reading(self, name: str, only_pairs: bool) -> Iterator[tuple[Monomial, int]]:
+        """Each with the power of the residual that multiplies it."""
         for monomials, power in zip((self._others, self._pulls, self._weights), self._powers, strict=True):
-            for monomial in (each for each in monomials if each.reads(name)):
-                monomial.tell(name, messages, seen, extra, *(self._residual_at(beliefs) for _ in range(power)))
+            yield from ((each, power) for each in monomials if each.reads(name, only_pairs))
+
+    def read_for(self, name: str, only_pairs: bool) -> Iterator[str]:
+        """The nodes on which the messages to this one depend."""
+        for monomial, power in self._reading(name, only_pairs):
+            yield from (*(slot.node for slot in monomial.slots), *(self._in_residual if power else ()))
+
+    def tell(self, name: str, messages: Messages, beliefs: Beliefs, emphasis: float, only_pairs: bool) -> None:
+        extra, seen = Tensor(np.array(emphasis)), self._seen(beliefs)
+        for monomial, power in self._reading(name, only_pairs):
+            monomial.tell(name, messages, seen, extra, *(self._residual_at(beliefs) for _ in range(power)))
         if not self._keeps:
             self.forget()
 

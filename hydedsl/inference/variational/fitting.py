@@ -68,7 +68,7 @@ def sample(
     attrs |= {"converged": int(fit.has_settled), "verdict": " ".join(words)}
     draws = _draws(fit, kept, (options.chains, options.draws), rng)
     with arithmetic():
-        closed = fit.moments()
+        closed = dict(fit.moments())
     moments = {**sampled_moments(fit, [name for name in plan.unsettled if name not in closed], draws, rng), **closed}
     bound = _bound(fit)
     del fit  # Its beliefs make room for the result's copy of the data.

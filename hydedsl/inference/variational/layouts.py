@@ -5,13 +5,13 @@ from functools import cached_property
 from math import prod
 
 import numpy as np
-from scipy.linalg import lapack
 
 from hydedsl.evaluate.cells import ramp
+from hydedsl.inference.variational import regressions
 from hydedsl.inference.variational.statistics import LOG_2_PI
-from hydedsl.kernels import bands
 
 _STANDARD_ENTROPY = (1 + LOG_2_PI) / 2
+_WORTH_A_KERNEL, _WIDEST_FOR_KERNEL = 500, 48  # For so many short vectors, LAPACK's calls outweigh its work.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,8 @@ class Layout:
         ndim = len(self.shape)
         return array.transpose(*np.argsort(self._order), *range(ndim + 2, array.ndim)).squeeze((ndim, ndim + 1))
 
-    def empty(self, shape: tuple[int, ...]) -> np.ndarray:
-        """An array in which each unit's cells lie together."""
-        return self.outward(np.empty(self.inward(np.broadcast_to(0.0, shape)).shape))
+    def draws_inward(self, draws: np.ndarray) -> np.ndarray:
+        return np.moveaxis(self.inward(np.moveaxis(draws, 0, -1)), -1, 0)
 
     def by_unit(self, array: np.ndarray) -> np.ndarray:
         """Sums over each unit's cells, and over a pairing's second cells."""
@@ -83,14 +82,14 @@ class Layout:
         units = prod(length for axis, length in enumerate(self.shape) if axis not in self.own_axes)
         return float(by_unit.mean()) * units
 
-    def average(self, total: float) -> np.ndarray:
-        return np.array(total / self.total(np.ones(())))
-
     def turned(self, matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
         """The matrix times each vector; or on both sides of a pairing."""
-        if array.ndim == len(self.shape):
-            return self.outward(apply(matrix, self.inward(array)))
-        return self.outward((matrix @ self.inward(array).swapaxes(-3, -2) @ matrix.T).swapaxes(-3, -2))
+        if array.ndim > len(self.shape):
+            array = apply(matrix, array)
+        if self.inner is None:
+            return np.asarray(array * matrix.item())
+        vectors = np.moveaxis(array, self.inner, -1)
+        return np.moveaxis(apply(matrix, np.broadcast_to(vectors, (*vectors.shape[:-1], self.width))), -1, self.inner)
 
     def diagonal(self, pairing: np.ndarray) -> np.ndarray:
         if self.inner is None:
@@ -123,104 +122,59 @@ class Layout:
         assert self.latent is not None
         return self.latent[..., None, None] & self.partners(self.latent)
 
-    def _padded(self, pairing: np.ndarray, standard: float = -0.5, in_place: bool = False) -> np.ndarray:
+    def padded(self, pairing: np.ndarray, standard: float = -0.5) -> np.ndarray:
         """Known cells become standard and apart from the rest."""
-        if self.latent is None:
-            return pairing
-        return _masked(pairing, self._both_latent, standard * self.identity, in_place)
+        return pairing if self.latent is None else np.where(self._both_latent, pairing, standard * self.identity)
 
-    def solve(
-        self, bends: np.ndarray, slopes: np.ndarray, in_place: bool = False
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def of_latent(self, covariances: np.ndarray) -> np.ndarray:
+        """Those of known cells become 0, in place."""
+        return covariances if self.latent is None else np.multiply(covariances, self._both_latent, out=covariances)
+
+    def entropies(self, log_sds: np.ndarray) -> np.ndarray:
+        """By unit."""
+        return log_sds + _STANDARD_ENTROPY * self.width * self.vectors
+
+    def solve(self, bends: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Newton's step, the covariances, and each unit's entropy. Raises `LinAlgError` if there is no peak."""
-        bends = self._padded(bends, in_place=in_place)
-        slopes = slopes if self.latent is None else _masked(slopes, self.latent, np.zeros(()), in_place)
+        bends, slopes = self.padded(bends), slopes if self.latent is None else np.where(self.latent, slopes, 0)
         if not self.own_axes:
             if not (bends < 0).all():
                 raise np.linalg.LinAlgError
             covariances = -0.5 / bends
             step, log_sds = covariances[..., 0, 0] * slopes, np.log(covariances[..., 0, 0]) / 2
         else:
-            sides = self.inward(bends), self.inward(slopes)
-            solved = self._solve_chains(*sides, in_place) if self.lags else self._solve_vectors(*sides)
-            step, covariances, log_sds = map(self.outward, solved)
-        if self.latent is not None:
-            covariances *= self._both_latent
-        return step, covariances, log_sds + _STANDARD_ENTROPY * self.width * self.vectors
-
-    def _solve_vectors(self, bends: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
-        precisions = -(bends[..., 0, :] + bends[..., 0, :].swapaxes(-1, -2))
-        log_sds = -np.log(np.diagonal(np.linalg.cholesky(precisions), axis1=-2, axis2=-1))
-        covariances = np.linalg.inv(precisions)
-        return apply(covariances, slopes), covariances[..., None, :], log_sds.sum(axis=-1, keepdims=True)
-
-    def _solve_chains(self, bends: np.ndarray, slopes: np.ndarray, in_place: bool) -> tuple[np.ndarray, ...]:
-        pairings, shape = _by_series(bends, in_place), bends.shape[:-2]
-        factor, wide = _factor(pairings), np.broadcast_shapes(shape, slopes.shape)
-        # Series with the same precision share its factor, as further right sides.
-        shared = [axis for axis, length in enumerate(shape) if length < wide[axis]]
-        sides = np.moveaxis(
-            slopes if slopes.shape == wide else np.broadcast_to(slopes, wide), shared, range(len(shared))
-        )
-        columns = sides.reshape(-1, prod(shape)).T
-        step = lapack.dpbtrs(factor, columns, lower=1, overwrite_b=in_place)[0].T.reshape(sides.shape)
-        bands.invert(factor.size * len(factor), pairings, log_sds := np.zeros(len(pairings)))
-        step = np.moveaxis(step, range(len(shared)), shared)
-        return step, pairings.reshape(bends.shape), log_sds.reshape(*shape[:-2], 1, 1)
-
-    def bends_of(self, covariances: np.ndarray) -> np.ndarray:
-        if not self.own_axes:
-            return -0.5 / np.maximum(covariances, 1e-300)
-        bends = np.zeros((padded := self.inward(self._padded(covariances, 1))).shape)
-        bands.recover(self._work(padded), _by_series(padded, True), _by_series(bends, True))
-        return self.outward(bends)
-
-    def entropy_of(self, covariances: np.ndarray) -> float:
-        """Of all the units, none of which share these."""
-        padded = self.inward(self._padded(covariances, 1))
-        log_sds = bands.recover(self._work(padded), _by_series(padded, True), np.empty((0,) * 5))
-        return log_sds + _STANDARD_ENTROPY * self.width * self.total(self.vectors)
-
-    def _work(self, pairing: np.ndarray) -> int:
-        return pairing.size * self.width * (self.lags + 1) ** 2
+            is_many = prod((bends := self.inward(bends)).shape[:-4]) > _WORTH_A_KERNEL
+            solve = _solve_chains if self.lags or (is_many and self.width <= _WIDEST_FOR_KERNEL) else _solve_vectors
+            step, covariances, log_sds = map(self.outward, solve(bends, self.inward(slopes)))
+        return step, self.of_latent(covariances), self.entropies(log_sds)
 
     def noise(self, bends: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draws about 0, along a new first axis."""
-        bends, shape = self.inward(self._padded(bends)), self.inward(np.broadcast_to(0.0, self.shape)).shape
+        bends, shape = self.inward(self.padded(bends)), self.inward(np.broadcast_to(0.0, self.shape)).shape
         noise = rng.standard_normal((count, *shape))
         if self.lags:
-            factor = _factor(_by_series(np.broadcast_to(bends, (*shape, *bends.shape[-2:])), False))
-            noise = lapack.dtbtrs(factor, noise.reshape(count, -1).T, uplo="L", trans="T", overwrite_b=1)[0].T
+            noise = regressions.shaken(regressions.factorised(bends)[0], noise)
         elif self.own_axes:
-            root = np.linalg.cholesky(-(bends[..., 0, :] + bends[..., 0, :].swapaxes(-1, -2)))
-            noise = apply(np.linalg.inv(root).swapaxes(-1, -2), noise)
+            noise = apply(np.linalg.inv(np.linalg.cholesky(_precisions(bends))).swapaxes(-1, -2), noise)
         else:
             noise /= np.sqrt(-2 * bends[..., 0, 0])
-        noise = self.outward(np.moveaxis(noise.reshape(count, *shape), 0, -1))
-        noise = np.moveaxis(noise, -1, 0)
+        noise = np.moveaxis(self.outward(np.moveaxis(noise, 0, -1)), -1, 0)
         return noise if self.latent is None else noise * self.latent
 
 
-def _masked(array: np.ndarray, is_kept: np.ndarray, other: np.ndarray, in_place: bool) -> np.ndarray:
-    if not in_place or array.shape != np.broadcast_shapes(array.shape, is_kept.shape):
-        return np.where(is_kept, array, other)
-    np.copyto(array, other, where=~is_kept)
-    return array
+def _precisions(bends: np.ndarray) -> np.ndarray:
+    return -(bends[..., 0, :] + bends[..., 0, :].swapaxes(-1, -2))
 
 
-def _by_series(pairing: np.ndarray, may_be_a_view: bool) -> np.ndarray:
-    """As the kernels take it."""
-    copy = None if may_be_a_view and pairing.flags.writeable else True
-    return np.array(pairing, order="C", copy=copy).reshape(-1, *pairing.shape[-4:])
+def _solve_vectors(bends: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
+    log_sds = -np.log(np.diagonal(np.linalg.cholesky(precisions := _precisions(bends)), axis1=-2, axis2=-1))
+    covariances = np.linalg.inv(precisions)
+    return apply(covariances, slopes), covariances[..., None, :], log_sds.sum(axis=-1, keepdims=True)
 
 
-def _factor(bends: np.ndarray) -> np.ndarray:
-    """Cholesky's, of the precision of all the series end to end. It takes the bends' place, as LAPACK's band."""
-    bands.pack(bends.size, bends)
-    factor, failure = lapack.dpbtrf(bends.reshape(-1, prod(bends.shape[-2:])).T, lower=1, overwrite_ab=1)
-    if failure:
-        raise np.linalg.LinAlgError
-    return factor
+def _solve_chains(bends: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
+    factor, log_sds = regressions.factorised(bends)
+    return regressions.pushed_on(factor, regressions.pulled_back(factor, slopes)), regressions.covaried(factor), log_sds
 
 
 def apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -2,66 +2,92 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from math import prod
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import entr
 
+from hydedsl.evaluate.cells import ramp
 from hydedsl.evaluate.choosers import picked
 from hydedsl.inference.variational.beliefs import Messages, Told, Unknown
 from hydedsl.inference.variational.cellwise import Categorical
+from hydedsl.inference.variational.sheets import Sheets
 from hydedsl.inference.variational.statistics import IMPOSSIBLE, PAIRS, STATES, Stat
 from hydedsl.inference.variational.windows import Window
-from hydedsl.kernels.pairs import smooth
+from hydedsl.kernels.pairs import backward, forward
 
 _LEAST_LOG = -300.0  # An outlier must not rule a state out.
 
 
+class _Smoothed(NamedTuple):
+    """`chances` has those of the last step's states given what came before, and those of the step's own given all."""
+
+    moves: Sheets
+    chances: Sheets
+    entropy: float
+    rows: Window
+
+
 @dataclass(frozen=True, eq=False)
 class Markov(Categorical):
-    """Its `point` is that of its marginals, which moving leaves as they are. `pairs` are by last state and state."""
+    """At a start its steps are independent. Once it is `smoothed` it has no use for a point."""
 
-    pairs: np.ndarray | None = None
-    joint_entropy: float | None = None
+    smoothed: _Smoothed | None = None
+    can_move = False
 
     def moved(self, point: np.ndarray) -> Self:
         return self
 
     @cached_property
     def entropy(self) -> float:
-        return Categorical(self.unknown, self.point).entropy if self.joint_entropy is None else self.joint_entropy
+        return self.smoothed.entropy if self.smoothed else Categorical(self.unknown, self.point).entropy
+
+    def _moment(self, stat: Stat) -> np.ndarray:
+        if not self.smoothed:
+            return super()._moment(stat)
+        chances = self.smoothed.chances.over(self.smoothed.rows)[1]
+        chances = np.broadcast_to(chances, (self.unknown.size, *self.unknown.layout.shape))
+        return chances if stat == STATES else chances[1]
 
     def moment(self, stat: Stat) -> np.ndarray:
         if stat != PAIRS:
             return super().moment(stat)
-        if self.pairs is not None:
-            return self.pairs
-        return np.roll(self.moment(STATES), 1, 1 + _time(self.unknown))[:, None] * self.moment(STATES)
+        if not self.smoothed:
+            return np.roll(self.moment(STATES), 1, 1 + _time(self.unknown))[:, None] * self.moment(STATES)
+        before, chances = self.smoothed.chances.over(self.smoothed.rows)
+        pairs = before[:, None] * self.smoothed.moves.over(self.smoothed.rows)
+        pairs *= chances / pairs.sum(axis=0).clip(1e-300)
+        return pairs
 
     def _cut(self, window: Window) -> Self:
-        return replace(super()._cut(window), pairs=None if self.pairs is None else window.cut(self.pairs))
+        return replace(super()._cut(window), smoothed=self.smoothed and self.smoothed._replace(rows=window))
 
-    def lightened(self) -> Self:
-        return self if self.pairs is None else replace(self, pairs=None, joint_entropy=None)
+    def lighten(self) -> None:
+        self.forget()
+        for sheets in self.smoothed[:2] if self.smoothed else ():
+            sheets.drop(self.unknown.whole)
 
     def improved(self, told: Told) -> Self:
-        unknown, states, time = self.unknown, self.unknown.size, _time(self.unknown)
-        steps, others = unknown.layout.shape[time], np.delete(unknown.layout.shape, time).tolist()
-        tables, chances = np.empty((*others, steps, states, states)), np.empty((*others, steps, states))
-        pairs, point = (
-            np.moveaxis(tables, (-3, -2, -1), (2 + time, 0, 1)),
-            np.moveaxis(chances, (-2, -1), (1 + time, 0)),
-        )
+        self.lighten()
+        unknown, smoother = self.unknown, _Smoother(self.unknown, told.again())
+        moves = Sheets(unknown, 0, partial(_moves_again, unknown, told.of_pairs.again()))
+        chances, filtered = Sheets(replace(unknown, held=unknown.whole.stop), 0, smoother), []
         for window, messages in told:
-            pairs[window.key()] = _weights(unknown.part(window), messages)
-        entropy = smooth(4 * tables.size, tables.reshape(-1, steps, states, states), chances.reshape(-1, steps, states))
-        np.log(point.clip(1e-300, out=point), out=point)
-        return replace(self, point=point, pairs=pairs, joint_entropy=float(entropy))
+            moves[window], weights = _weights(unknown, window, messages)
+            filtered.append(smoother.filtered(window, moves[window], weights))
+        for window in reversed(unknown.windows):
+            chances[window] = smoother.smoothed(window, moves[window], filtered.pop())
+        smoothed = _Smoothed(moves, chances, sum(smoother.entropies.values()), unknown.whole)
+        return replace(self, point=np.zeros(()), smoothed=smoothed)
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        pairs = np.moveaxis(self.moment(PAIRS), 2 + _time(self.unknown), 0)
-        steps, states, _, *others = pairs.shape
+        shape, states = self.unknown.layout.shape, self.unknown.size
+        pairs = np.moveaxis(np.broadcast_to(self.moment(PAIRS), (states, states, *shape)), 2 + _time(self.unknown), 0)
+        steps, _, _, *others = pairs.shape
         pairs = pairs.reshape(steps, states, states, -1)
         codes, series = np.zeros((steps + 1, count, pairs.shape[-1])), np.arange(pairs.shape[-1])
         for step, table in enumerate(pairs / pairs.sum(axis=2, keepdims=True).clip(1e-300)):
@@ -70,18 +96,72 @@ class Markov(Categorical):
         return np.moveaxis(codes[1:].reshape(steps, count, *others), 0, 1 + _time(self.unknown))
 
 
-def _weights(unknown: Unknown, messages: Messages) -> np.ndarray:
-    """By last state, state and cell, with 1 for the greatest of each cell."""
-    states, none = unknown.size, np.zeros(())
-    logs = messages.slopes.get(PAIRS, none) + messages.slopes.get(STATES, none)
-    if (latent := unknown.layout.latent) is not None:
-        allowed = latent | (np.nan_to_num(unknown.given) == np.arange(states).reshape(-1, *[1] * latent.ndim))
-        logs = np.where(allowed, logs, -np.inf)
-    logs = np.broadcast_to(logs, (states, states, *unknown.layout.shape))
-    logs = logs - logs.max(axis=(0, 1))
-    return np.exp(
-        np.where(logs > IMPOSSIBLE / 1e3, logs.clip(_LEAST_LOG), np.where(logs > -np.inf, 2 * _LEAST_LOG, logs))
-    )
+class _Smoother:
+    """It keeps the chances where two windows meet, and can then work out any window's by itself."""
+
+    def __init__(self, unknown: Unknown, again: Callable[[Window], Messages]) -> None:
+        self._unknown, self._again, self._time = unknown, again, _time(unknown) - len(unknown.layout.shape)
+        self._filtered: dict[int, np.ndarray] = {}
+        self._smoothed: dict[int, np.ndarray] = {}
+        self.entropies: dict[Window, float] = {}
+
+    def __call__(self, window: Window) -> np.ndarray:
+        moves, weights = _weights(self._unknown, window, self._again(window))
+        return self.smoothed(window, moves, self.filtered(window, moves, weights))
+
+    def filtered(self, window: Window, moves: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chances before each step, and after the last. The first step reads only the first row of its moves."""
+        before = np.array(self._by_series(window, weights, 1))
+        if (chances := self._filtered.get(window.start)) is None:
+            chances = np.broadcast_to(ramp(len(before), 0, 2) == 0, before.shape[:2])
+        forward(len(before) * before.size, self._moves(window, moves), before, chances := chances.astype(float, "C"))
+        if self._unknown.is_cut_in_time:
+            self._filtered[window.stop] = chances
+        return before, chances
+
+    def smoothed(self, window: Window, moves: np.ndarray, filtered: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        (before, last), shape = filtered, list(self._unknown.part(window).layout.shape)
+        both, chances = np.stack([before, before]), self._smoothed.get(window.stop, last).copy()
+        entropy = backward(len(before) * before.size, self._moves(window, moves), before, both[1], chances)
+        self.entropies[window] = entropy + (0 if window.stop in self._smoothed else float(entr(last).sum()))
+        if self._unknown.is_cut_in_time:
+            self._smoothed[window.start] = chances
+        steps = shape.pop(self._time)
+        return np.moveaxis(both.reshape(2, -1, *shape, steps), -1, self._time)
+
+    def _by_series(self, window: Window, array: np.ndarray, front: int) -> np.ndarray:
+        """With so many axes of states in front."""
+        shape = (*[self._unknown.size] * front, *self._unknown.part(window).layout.shape)
+        array = np.moveaxis(np.broadcast_to(array, shape), self._time, -1)
+        return array.reshape(*shape[:front], prod(array.shape[front:-1]), -1)
+
+    def _moves(self, window: Window, moves: np.ndarray) -> np.ndarray:
+        moves = self._by_series(window, moves, 2)
+        return np.array(moves[:, :, : None if moves.strides[2] else 1, : None if moves.strides[3] else 1], order="C")
+
+
+def _moves(unknown: Unknown, window: Window, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
+    """With 1 for the greatest that leads to each state; and the logarithm of what that was."""
+    logs = window.levelled(messages.slopes.get(PAIRS, np.zeros([1] * (2 + len(unknown.layout.shape)))))
+    return _chances(logs - (tops := logs.max(axis=0))), tops
+
+
+def _moves_again(unknown: Unknown, again: Callable[[Window], Messages], window: Window) -> np.ndarray:
+    return _moves(unknown, window, again(window))[0]
+
+
+def _weights(unknown: Unknown, window: Window, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
+    """Of the moves; and of the states, with 1 for the greatest of each cell."""
+    (moves, logs), part = _moves(unknown, window, messages), unknown.part(window)
+    logs = logs + messages.slopes.get(STATES, np.zeros(()))
+    if (latent := part.layout.latent) is not None:
+        logs = np.where(latent | (np.nan_to_num(part.given) == ramp(part.size, 0, latent.ndim + 1)), logs, -np.inf)
+    return moves, _chances(logs - logs.max(axis=0))
+
+
+def _chances(logs: np.ndarray) -> np.ndarray:
+    least = np.where(logs > IMPOSSIBLE / 1e3, _LEAST_LOG, 2 * _LEAST_LOG)
+    return np.exp(np.maximum(logs, least, out=logs, where=logs > -np.inf), out=logs)
 
 
 def _time(unknown: Unknown) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hydedsl.evaluate.counting import run
 from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown, add_to
-from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.gaussian import GaussianBelief
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.products import Atom, Product, Sum
 from hydedsl.inference.variational.statistics import PAIRS
@@ -26,7 +26,7 @@ class Mean:
 
     def __init__(self, atom: Atom, unknown: Unknown) -> None:
         states = [Tensor.of(run(0, axis.length), [axis]) for axis in atom.states]
-        self.node, self.stat = atom.node, atom.stat
+        self.node, self.stat, self.is_of_pairs = atom.node, atom.stat, atom.stat == PAIRS
         self.index = Index([*states, *atom.codes], (*(axis.length for axis in atom.states), *unknown.layout.shape))
 
     def read(self, belief: Belief) -> list[Tensor]:
@@ -39,6 +39,8 @@ class Mean:
 class Covariance:
     """Of two atoms that lie in one unit, the second so many steps before the first."""
 
+    is_of_pairs = True
+
     def __init__(self, one: Atom, other: Atom, lag: Tensor, unknown: Unknown) -> None:
         layout, self.node, self.stats = unknown.layout, one.node, (one.stat, other.stat)
         entry = Tensor(np.zeros((), np.int64)) if layout.inner is None else other.codes[layout.inner]
@@ -47,7 +49,7 @@ class Covariance:
         self._are_one = [] if layout.inner is None else [_where_zero(gap(one.codes[layout.inner], entry))]
 
     def read(self, belief: Belief) -> list[Tensor]:
-        if isinstance(belief, Gaussian):
+        if isinstance(belief, GaussianBelief):
             return [self.index.read(belief.covariances)]
         return [self._cells.read(belief.covariance(*self.stats)), *self._are_one]
 
@@ -84,8 +86,8 @@ class Monomial:
     def value(self, beliefs: Beliefs, *extra: Tensor) -> float:
         return float(contract(self.scale, [*self.tensors(beliefs), *extra], self.axes).array)
 
-    def reads(self, name: str) -> bool:
-        return any(slot.node == name for slot in self.slots[self.fixed :])
+    def reads(self, name: str, only_pairs: bool = False) -> bool:
+        return any(slot.node == name and (slot.is_of_pairs or not only_pairs) for slot in self.slots[self.fixed :])
 
     def tell(self, name: str, messages: Messages, beliefs: Beliefs, *extra: Tensor) -> None:
         """The slopes by the slots of a node that come after its `fixed` ones."""

@@ -15,6 +15,7 @@ from hydedsl.inference.variational.beliefs import Belief
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.climbing import Climber
+from hydedsl.inference.variational.cutting import Cutter
 from hydedsl.inference.variational.derived import Derived
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.monomials import Beliefs
@@ -45,7 +46,7 @@ def by_messages(
         climb.trace,
         climb.has_settled,
         partial(_drawer, plan, beliefs),
-        lambda: dict(_moments(plan, beliefs)),
+        partial(_moments, plan, bound.cutter, beliefs),
         {name: shares[name] for name in plan.network.nodes if name in shares},
     )
 
@@ -95,11 +96,11 @@ def _variances(belief: Belief) -> np.ndarray:
     return np.where(True if latent is None else latent, belief.covariance(), known)
 
 
-def _moments(plan: Plan, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
+def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
     for each in beliefs.values():
         each.forget()
     others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
-    derived = Derived(plan, beliefs)
+    derived = Derived(plan, cutter, beliefs)
     for name in plan.unsettled:
         node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
         if node.labels is not None:

@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
 from hydedsl.errors import InferenceError, listing
+from hydedsl.inference.variational.beliefs import Messages
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.gaussian import sorted_out
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.products import Product, nodes_in
 from hydedsl.inference.variational.statistics import STATES, VALUE
+from hydedsl.inference.variational.telling import Telling
 from hydedsl.inference.variational.together import Together, added_up
+from hydedsl.inference.variational.windows import Window, joined
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.laws import Draw, leaves
 from hydedsl.plan import Plan
@@ -28,12 +32,13 @@ def require_proper(bound: Bound, beliefs: Beliefs, rng: np.random.Generator) -> 
     if not (flat := flat & free) or (len(free) == 1 and bound.unknowns[min(free)].is_cut):
         return
     densities = [each for density in bound.structure.densities for each in _squares(density, free)]
-    unknowns = {name: replace(each, has_curves=False) for name, each in bound.unknowns.items()}
+    unknowns = {name: replace(each, has_curves=False, is_recalled=False) for name, each in bound.unknowns.items()}
     squares = Bound(replace(bound.structure, densities=densities, unknowns=unknowns, constants={}))
     at = {name: replace(belief, unknown=squares.unknowns[name]) for name, belief in beliefs.items()}
     for name in sorted(free):
-        at[name] = squares.updated(name, at).moved(np.zeros(at[name].point.shape))
-    peak, sds = squares(at), {name: _lone_sds(at, name) for name in sorted(flat)}
+        beliefs[name].lighten()
+        at[name] = squares.updated(name, at).moved(np.broadcast_to(0.0, at[name].point.shape))
+    peak, sds = squares(at), {name: _lone_sds(squares.told(name, at).of_pairs) for name in sorted(flat)}
     at |= {name: at[name].moved(_THROWN * own * rng.normal(size=at[name].point.shape)) for name, own in sds.items()}
     for _ in range(_MOST_ROUNDS):
         at = Together(squares, free)(at)
@@ -68,7 +73,10 @@ def _squares(density: Density, free: Collection[str]) -> Iterator[Density]:
             yield Density(density.node, density.axes + term.own, [], [weight], exponent)
 
 
-def _lone_sds(beliefs: Beliefs, name: str) -> np.ndarray:
-    belief, layout = beliefs[name], beliefs[name].unknown.layout
-    assert isinstance(belief, Gaussian)
-    return np.where(True if layout.latent is None else layout.latent, (-2 * layout.diagonal(belief.bends)) ** -0.5, 0)
+def _lone_sds(told: Telling) -> np.ndarray:
+    def sds(window: Window, messages: Messages) -> tuple[Window, np.ndarray]:
+        layout = told.unknown.part(window).layout
+        bends = layout.diagonal(sorted_out(layout, messages)[1])
+        return window, np.where(True if layout.latent is None else layout.latent, (-2 * bends) ** -0.5, 0)
+
+    return joined(told.unknown.whole, starmap(sds, told))

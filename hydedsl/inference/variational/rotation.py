@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from hydedsl.inference.variational.beliefs import Messages, Unknown
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.factors import Factor
-from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.gaussian import Gaussian, GaussianBelief, sorted_out
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.products import Product, nodes_in
 from hydedsl.inference.variational.tensors import Axis, Tensor, contract
@@ -28,7 +28,7 @@ class Rotation:
     sides: dict[str, list[Factor]]
     shared: list[Factor]
 
-    def __call__(self, beliefs: Beliefs) -> dict[str, Gaussian]:
+    def __call__(self, beliefs: Beliefs) -> dict[str, GaussianBelief]:
         """Nothing, if no turn gains."""
         first, second = (_Side(self.bound, beliefs, name, factors) for name, factors in self.sides.items())
         width, scale = len(first.linear), max(first.count, second.count)
@@ -56,7 +56,7 @@ class _Side:
 
     def __init__(self, bound: Bound, beliefs: Beliefs, name: str, factors: list[Factor]) -> None:
         belief, layout = beliefs[name], bound.unknowns[name].layout
-        assert isinstance(belief, Gaussian)
+        assert isinstance(belief, GaussianBelief)
         self.belief, self.count = belief, layout.total(layout.vectors)
         parts = (_sums(belief, *told) for told in bound.told(name, beliefs, factors))
         self.linear, of_means, of_spread = reduce(lambda one, other: tuple(map(np.add, one, other)), parts)
@@ -71,11 +71,11 @@ class _Side:
         return gain, (self._slopes + pull).reshape(matrix.shape) + self.count * back
 
 
-def _sums(belief: Gaussian, window: Window, messages: Messages) -> tuple[np.ndarray, ...]:
+def _sums(belief: GaussianBelief, window: Window, messages: Messages) -> tuple[np.ndarray, ...]:
     """Over some rows: the slopes times the means, and the bends times the means' products and the covariances."""
-    earlier = belief.part(wider := window._replace(start=max(0, window.start - belief.unknown.layout.lags)))
+    earlier = belief.part(wider := belief.unknown.with_lags(window))
     partners = window.within(wider).cut(earlier.unknown.layout.partners(earlier.point), 2)
-    layout, (slopes, bends, _) = (part := belief.part(window)).unknown.layout, part.sorted_out(messages)
+    slopes, bends, _ = sorted_out(layout := (part := belief.part(window)).unknown.layout, messages)
     rows = [Axis(length) for length in layout.inward(part.point).shape[:-1]]
     k, j, a, b, lag = *(Axis(layout.width) for _ in range(4)), Axis(layout.lags + 1)
 

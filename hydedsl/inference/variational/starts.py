@@ -11,7 +11,9 @@ from hydedsl.evaluate.cells import ramp
 from hydedsl.inference.variational import cellwise
 from hydedsl.inference.variational.beliefs import Belief, Unknown
 from hydedsl.inference.variational.bound import Bound
+from hydedsl.inference.variational.cut_gaussian import CutGaussian
 from hydedsl.inference.variational.factors import Factor
+from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.products import Atom, nodes_in
 from hydedsl.inference.variational.rotation import Rotation
 from hydedsl.inference.variational.statistics import STATES, VALUE
@@ -88,21 +90,18 @@ class Starter:
     ) -> dict[str, Belief]:
         """The nodes of `init` begin at its values, and the others follow them. If it `is_rough`, it is only a guess."""
         bound, order = self._bound, self.order
-        beliefs = {
-            name: bound.unknowns[name].family.start(bound.unknowns[name], self._guess(name, rng, init))
-            for name in order
-        }
+        beliefs = {name: started(bound.unknowns[name], self._guess(name, rng, init)) for name in order}
         init = {} if is_rough else init
         held = init.keys() | (set() if init else self.scattered)
         followers = [name for name in order if name not in held and name not in self._scales]
         for _ in range(_ROUNDS_FOR_NOISE):
             for name in followers:
-                bound.update(name, beliefs, self._emphasis)
+                beliefs[name] = bound.updated(name, beliefs, self._emphasis)
             for name in (name for name in order if name in self._noise and name not in init):
-                bound.update(name, beliefs)
+                beliefs[name] = bound.updated(name, beliefs)
         for _ in range(0 if init or not self.scattered else _ROUNDS_FOR_SOURCES):
             for name in (*(name for name in order if name in self.scattered), *followers):
-                bound.update(name, beliefs, self._emphases[name])
+                beliefs[name] = bound.updated(name, beliefs, self._emphases[name])
             for rotation in rotations:
                 beliefs |= rotation(beliefs)
         return beliefs
@@ -137,6 +136,10 @@ class Starter:
         return np.array(0.5 if issubclass(family, cellwise.Gamma | cellwise.Dirichlet) else 0.0)
 
 
+def started(unknown: Unknown, guess: np.ndarray) -> Belief:
+    return (CutGaussian if unknown.family is Gaussian and unknown.is_cut else unknown.family).start(unknown, guess)
+
+
 def regrouped(beliefs: Mapping[str, Belief], rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
     """Guesses in which a label that is idle, or much like another, takes part of a large one, or nothing."""
 
@@ -147,6 +150,8 @@ def regrouped(beliefs: Mapping[str, Belief], rng: np.random.Generator) -> Iterat
         if large is not None:
             chances[spare] = chances[large] * rng.random(chances.shape[1:])
             chances[large] -= chances[spare]
+        for belief in beliefs.values():
+            belief.lighten()
         return found
 
     for name, belief in beliefs.items():

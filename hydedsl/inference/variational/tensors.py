@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import prod
 from string import ascii_letters
 from typing import NamedTuple
@@ -134,8 +134,15 @@ class Index:
         self._back = sorted(range(len(shape)), key=self._order.__getitem__)
         self._other_axes = tuple(self._sliced.get(place, _ONE) for place in self._others)
         self._is_whole = [part.stop - part.start == length for part, length in zip(self._slices, shape, strict=True)]
-        if picks:
-            self._flat = np.ravel_multi_index([code.along(self._picked) for code in picks], self._lengths)
+        self._picks = [code.along(self._picked) for code in picks]
+
+    @property
+    def _flat(self) -> np.ndarray:
+        """It is made anew each time, since it would take as much room as a column of the data."""
+        flat = self._picks[0]
+        for codes, length in zip(self._picks[1:], self._lengths[1:], strict=True):
+            flat = flat * length + codes
+        return flat
 
     def read(self, array: np.ndarray) -> Tensor:
         if not all(self._is_whole):
@@ -150,18 +157,13 @@ class Index:
         rows = np.broadcast_to(view, (*self._lengths, *view.shape[count:])).reshape(-1, *view.shape[count:])
         return Tensor.of(rows.take(self._flat, axis=0), (*self._picked, *others))
 
-    @cached_property
-    def _adder(self) -> sparse.csc_array:
-        ones, starts = np.ones(self._flat.size), np.arange(self._flat.size + 1)
-        return sparse.csc_array((ones, self._flat.ravel(), starts), (prod(self._lengths), self._flat.size))
-
     def spread(self, tensor: Tensor) -> np.ndarray:
         """The transpose of `read`: in each cell, the sum of the entries that read it."""
         array = tensor.along(self._picked + self._other_axes)
         if self._gathered:
             rest = array.shape[len(self._picked) :]
-            rows = np.broadcast_to(array, (*self._flat.shape, *rest)).reshape(self._flat.size, -1)
-            array = (self._adder @ rows).reshape(*self._lengths, *rest)
+            rows = np.broadcast_to(array, (*(flat := self._flat).shape, *rest)).reshape(flat.size, -1)
+            array = _added_up(rows, flat.ravel(), prod(self._lengths)).reshape(*self._lengths, *rest)
         array = array.transpose(self._back)
         if all(is_whole := self._is_whole):
             return array
@@ -171,6 +173,16 @@ class Index:
 
 
 _ONE = Axis(1)
+
+
+def _added_up(rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
+    if rows.shape[1] == 1:
+        return np.bincount(places, rows[:, 0], count)
+    return sparse.csc_array((np.ones(len(rows)), places, np.arange(len(rows) + 1)), (count, len(rows))) @ rows
+
+
+def is_a_slice(codes: Tensor) -> bool:
+    return bool(_as_slice(codes.array))
 
 
 def _as_slice(codes: np.ndarray) -> slice | None:

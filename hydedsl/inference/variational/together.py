@@ -1,17 +1,16 @@
 """Moves the means of several Gaussian nodes at once. In turn, an intercept and a slope only creep along their ridge."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from math import prod
 
 import numpy as np
 
 from hydedsl.inference.variational.beliefs import Belief
 from hydedsl.inference.variational.bound import Bound
-from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.gaussian import Gaussian, GaussianBelief
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.products import nodes_in
 from hydedsl.inference.variational.statistics import VALUE
-from hydedsl.inference.variational.windows import joined
 
 _FEWEST_STEPS, _MOST_STEPS, _CELLS_FOR_STEPS = 10, 60, 2_000_000
 _CELLS_FOR_PRODUCTS = 100_000
@@ -29,37 +28,50 @@ class Together:
         self._most = int(np.clip(_CELLS_FOR_STEPS // bound.cells, _FEWEST_STEPS, _MOST_STEPS))
 
     def __call__(self, beliefs: Beliefs) -> dict[str, Belief]:
-        def at(points: Vectors) -> dict[str, Belief]:
+        """It works in place: the slopes, the way and the points are each as large as the nodes."""
+
+        def at_points() -> dict[str, Belief]:
             return {**beliefs, **{name: beliefs[name].moved(point) for name, point in points.items()}}
 
-        points = way = {name: beliefs[name].point for name in self.names}
-        slopes, last, probe = self._slopes(beliefs), np.inf, _PROBE
+        points = {name: np.array(beliefs[name].point) for name in self.names}
+        steppers = {name: self._stepper(name, beliefs) for name in self.names}
+        slopes, way, last, probe = self._slopes(beliefs), dict[str, np.ndarray](), np.inf, _PROBE
         for _ in range(min(self._most, 4 * sum(point.size for point in points.values()))):
-            steps = {name: _step(beliefs[name], own) for name, own in slopes.items()}
+            steps = {name: np.asarray(steppers[name](own)) for name, own in slopes.items()}
             if not (steepness := _dot(slopes, steps)) > _LEVEL:
                 break
             probe = max(probe, _PROBE * steepness**0.5)
-            way, last, reach = _plus(steps, steepness / last, way), steepness, probe / steepness**0.5
-            del steps
-            fall = _plus(slopes, -1, self._slopes(at(_plus(points, reach, way))))
+            way, last, reach = self._add(steps, steepness / last, way), steepness, probe / steepness**0.5
+            self._add(points, reach, way)
+            rise = self._add(self._slopes(at_points()), -1, slopes)
             # With `Flat` priors there may be a way along which the bound does not bend.
-            if not (bend := _dot(way, fall) / reach) > 1e-14 * steepness:
+            if not (bend := -_dot(way, rise) / reach) > 1e-14 * steepness:
+                self._add(points, -reach, way)
                 break
-            slopes = _plus(slopes, -steepness / bend / reach, fall)
-            del fall
-            points = _plus(points, steepness / bend, way)
-        return at(points)
+            self._add(slopes, steepness / bend / reach, rise)
+            del rise
+            self._add(points, steepness / bend - reach, way)
+        return at_points()
+
+    def _stepper(self, name: str, beliefs: Beliefs) -> Callable[[np.ndarray], np.ndarray]:
+        belief = beliefs[name]
+        assert isinstance(belief, GaussianBelief)
+        return belief.stepper(self._bound.told(name, beliefs))
 
     def _slopes(self, beliefs: Beliefs) -> Vectors:
-        found = {}
-        for name in self.names:
-            layout, told = (
-                (unknown := beliefs[name].unknown).layout,
-                self._bound.told(name, beliefs, self._bound.around[name]),
-            )
-            slopes = joined(unknown.whole, ((window, own.slopes.get(VALUE, np.zeros(()))) for window, own in told))
-            found[name] = np.broadcast_to(slopes if layout.latent is None else slopes * layout.latent, layout.shape)
+        found = {name: np.zeros(beliefs[name].point.shape) for name in self.names}
+        for name, slopes in found.items():
+            for window, messages in self._bound.told(name, beliefs):
+                window.cut(slopes)[...] = messages.slopes.get(VALUE, 0)
+            if (latent := beliefs[name].unknown.layout.latent) is not None:
+                slopes *= latent
         return found
+
+    def _add(self, totals: Vectors, times: float, others: Vectors) -> Vectors:
+        for name, other in others.items():
+            for window in self._bound.unknowns[name].windows:
+                window.cut(totals[name])[...] += times * window.cut(other)
+        return totals
 
 
 def creeping(bound: Bound) -> set[str]:
@@ -85,16 +97,5 @@ def _products(bound: Bound) -> list[set[str]]:
     return [nodes_in([term]) for each in bound.structure.densities for term in each.residual if len(term.atoms) > 1]
 
 
-def _step(belief: Belief, slopes: np.ndarray) -> np.ndarray:
-    """That which it would take alone."""
-    assert isinstance(belief, Gaussian)
-    is_cut = belief.unknown.is_cut  # Its bends are then made anew.
-    return belief.unknown.layout.solve(belief.bends, slopes.copy() if is_cut else slopes, in_place=is_cut)[0]
-
-
 def _dot(one: Vectors, other: Vectors) -> float:
     return sum(float(np.vdot(one[name], other[name])) for name in one)
-
-
-def _plus(one: Vectors, times: float, other: Vectors) -> Vectors:
-    return {name: np.asarray(one[name] + times * other[name]) for name in one}

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+
+_ROUNDING = 1e-11
 
 
 class Window(NamedTuple):
@@ -27,6 +29,17 @@ class Window(NamedTuple):
 
     def cut(self, array: np.ndarray, extra: int = 0) -> np.ndarray:
         return array if self.is_level(array, extra) else array[self.key(extra)]
+
+    def levelled(self, array: np.ndarray, extra: int = 0) -> np.ndarray:
+        """One row, if all are alike but for rounding, as a long chain's covariances come to be."""
+        if self.is_level(array, extra):
+            return array
+        first, last = (Window(self.axis, row, row + 1).cut(array, extra) for row in (0, self.length - 1))
+        slack = _ROUNDING * abs(first)
+        return first.copy() if all((abs(own - first) <= slack).all() for own in (last, array)) else array
+
+    def meets(self, other: Window) -> bool:
+        return self.start < other.stop and other.start < self.stop
 
     def within(self, outer: Window) -> Window:
         """The rows that the two share, counted from the start of the other."""
@@ -51,8 +64,8 @@ class Window(NamedTuple):
 class Joined:
     """An `array` over all the rows, put together from each window's in turn. It stays level while they are alike."""
 
-    def __init__(self, whole: Window, extra: int = 0, empty: Callable[[tuple], np.ndarray] = np.empty) -> None:
-        self._whole, self._extra, self._empty, self.array = whole, extra, empty, np.zeros(())
+    def __init__(self, whole: Window, extra: int = 0) -> None:
+        self._whole, self._extra, self.array = whole, extra, np.zeros(())
 
     def put(self, window: Window, part: np.ndarray) -> None:
         before, is_level = self.array, window.is_level(part, self._extra)
@@ -60,13 +73,13 @@ class Joined:
             self.array = part
             return
         if (shape := np.broadcast_shapes(before.shape, self._whole.shape_of(part, self._extra))) != before.shape:
-            self.array, done = self._empty(shape), window._replace(start=0, stop=window.start)
+            self.array, done = np.empty(shape), window._replace(start=0, stop=window.start)
             self.array[done.key(self._extra)] = done.cut(before, self._extra)
         self.array[window.key(self._extra)] = part
 
 
-def joined(whole: Window, parts: Iterable[tuple[Window, np.ndarray]]) -> np.ndarray:
-    result = Joined(whole)
+def joined(whole: Window, parts: Iterable[tuple[Window, np.ndarray]], extra: int = 0) -> np.ndarray:
+    result = Joined(whole, extra)
     for window, part in parts:
         result.put(window, part)
     return result.array
