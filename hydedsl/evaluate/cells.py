@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from hydedsl.evaluate.counting import as_run, places_of, run
+from hydedsl.evaluate.counting import as_run, is_counted, places_of, run, spacings
 from hydedsl.network.arrays import PYTENSOR, Array, is_symbolic, namespace, shape_of
 
 type Shape = tuple[int, ...]
@@ -74,6 +75,8 @@ def take(array: Array, indices: Sequence[Array], ndim: int) -> Array:
     shape = np.broadcast_shapes((1,) * ndim, *map(shape_of, indices))
     spans = [[axis for axis, length in enumerate(shape_of(index)) if length != 1] for index in indices]
     taken = [axis for span in spans for axis in span]
+    if any(len(span) > 1 for span in spans) and (view := _slid(array, indices, shape)) is not None:
+        return view
     key: list[int | slice] = []
     sliced: dict[int, int] = {}
     gathered: dict[int, Array] = {}
@@ -102,6 +105,14 @@ def take(array: Array, indices: Sequence[Array], ndim: int) -> Array:
     if len(axes) < ndim:
         array = array[tuple(slice(None) if axis in axes else None for axis in range(ndim))]
     return with_shape(array, shape)
+
+
+def _slid(array: Array, indices: Sequence[Array], shape: Shape) -> np.ndarray | None:
+    """A view, if all the indices are evenly spaced, as those of `x[t - k]` are."""
+    if is_symbolic(array) or any(is_symbolic(each) or not (is_counted(each) or each.size == 1) for each in indices):
+        return None
+    strides = np.array(array.strides) @ [spacings(each) for each in indices]
+    return as_strided(array[tuple(slice(each.item(0), None) for each in indices)], shape, strides, writeable=False)
 
 
 def _transpose(array: Array, order: list[int]) -> Array:

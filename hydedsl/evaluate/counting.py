@@ -28,12 +28,19 @@ def run(start: int, stop: int) -> np.ndarray:
     return numbers[start : max(start, stop)]
 
 
+def is_counted(array: np.ndarray) -> bool:
+    """Whether it is a view of a `run`, so that its entries are evenly spaced along each axis."""
+    return array.base is not None and (array.base is _FEW or array.base is _many()) and bool(array.size)
+
+
 def as_run(array: np.ndarray) -> range | None:
     """The entries, in order, if they are a view of a `run`."""
-    base = array.base
-    if base is None or not (base is _FEW or base is _many()) or not array.flags.c_contiguous or not array.size:
-        return None
-    return range(start := array.item(0), start + array.size)
+    return range(start := array.item(0), start + array.size) if is_counted(array) and array.flags.c_contiguous else None
+
+
+def spacings(array: np.ndarray) -> list[int]:
+    """Of one that `is_counted`, along each axis."""
+    return [stride // array.itemsize * (length > 1) for stride, length in zip(array.strides, array.shape, strict=True)]
 
 
 def lies_within(codes: np.ndarray, length: int) -> bool:
@@ -44,9 +51,19 @@ def lies_within(codes: np.ndarray, length: int) -> bool:
 
 
 def moved_back(codes: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    if steps.size == 1 and steps.ndim <= codes.ndim and (found := as_run(codes)):
+    """Those of `x[t - k]` stay a view, and do not take the room of a column for each `k`."""
+    if not is_counted(codes) or steps.ndim > codes.ndim:
+        return codes - steps
+    if steps.size == 1 and (found := as_run(codes)):
         return run(found.start - steps.item(), found.stop - steps.item()).reshape(codes.shape)
-    return codes - steps
+    gaps, shape = np.unique(np.diff(steps.ravel())), np.broadcast_shapes(codes.shape, steps.shape)
+    is_even = len(gaps) < 2 and steps.size == max(steps.shape, default=1) and codes.size >= len(_FEW)
+    if not (is_even or steps.size == 1) or codes.min() < steps.max():
+        return codes - steps
+    lengths = (1,) * (codes.ndim - steps.ndim) + steps.shape
+    own = [step - int(gaps.sum()) * (length > 1) for step, length in zip(spacings(codes), lengths, strict=True)]
+    numbers, size = run(0, codes.max() - steps.min() + 1), codes.itemsize
+    return np.ndarray(shape, codes.dtype, numbers, (codes.item(0) - steps.item(0)) * size, [n * size for n in own])
 
 
 def places_of(mask: np.ndarray) -> np.ndarray:

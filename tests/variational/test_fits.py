@@ -32,7 +32,7 @@ def in_small_parts(monkeypatch):
     monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
     monkeypatch.setattr(cutting, "_MOST_ROOM", 1)
     monkeypatch.setattr(cutting, "_LEAST_ROOM", 0)
-    monkeypatch.setattr(cutting, "_HELD", 0.2)
+    monkeypatch.setattr(cutting, "_MULTIPLE", 0)
     monkeypatch.setattr("hydedsl.inference.variational.bound._MOST_KEPT", np.inf)
 
 

@@ -12,14 +12,23 @@ from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.cellwise import Dirichlet
 from hydedsl.inference.variational.densities import Density
 from hydedsl.inference.variational.products import Atom, Product
-from hydedsl.inference.variational.sizes import for_density, for_pairs, for_update, in_belief, values_of
+from hydedsl.inference.variational.sizes import (
+    for_density,
+    for_pairs,
+    for_update,
+    in_belief,
+    in_point,
+    long_axis,
+    uneven_nodes,
+    values_of,
+)
 from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.inference.variational.windows import Window
 
-# The numbers that a step may work with: a multiple of the data and the latent values, up to what the cache holds.
-# With fewer than the least, Python's own time would be most of it.
-_MULTIPLE, _LEAST_ROOM, _MOST_ROOM = 1.0, 2**16, 2**22
-_HELD = 1.0  # Likewise, for the covariances and moves that could be worked out again.
+# A fit is to take this multiple of the data and the latent values. What its beliefs leave is spare.
+_MULTIPLE, _LEAST_SPARE = 4.4, 0.6
+# The numbers that a step works with: at most what the cache holds, and enough to outweigh Python's own time.
+_LEAST_ROOM, _MOST_ROOM = 2**17, 2**22
 _MOST_READINGS = 3  # Of a node's rows by the parts of one density, beyond which it is read in no order.
 _LEEWAY = 0.25  # Of a window, which is not worth one more.
 _NO_ROWS = Window(-100, 0, 1)  # No array has this axis, so all are level along it.
@@ -32,13 +41,21 @@ class Cutter:
     """All that has about the same number of rows is cut at the same places, so that the parts line up."""
 
     def __init__(self, densities: Sequence[Density], unknowns: Mapping[str, Unknown], data: int) -> None:
-        is_uneven = not all(density.is_level for density in densities)
-        self._of_nodes = {(_rows_of(each).length, for_update(each, is_uneven)) for each in unknowns.values()}
-        self._of_densities = {(_long_axis(each).length, for_density(each)) for each in densities}
+        uneven = {name for density in densities for name in uneven_nodes(density)}
+        uneven |= {name for name, each in unknowns.items() if each.layout.latent is not None or each.has_curves}
+        self._of_nodes = {(_rows_of(each).length, for_update(each, name in uneven)) for name, each in unknowns.items()}
+        self._of_densities = {(long_axis(each).length, for_density(each)) for each in densities}
+        varying = [each for name, each in unknowns.items() if name in uneven or each.layout.time is not None]
+        pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
         numbers = data + sum(map(values_of, unknowns.values()))
-        self._room = min(max(_MULTIPLE * numbers, _LEAST_ROOM), _MOST_ROOM)
-        pairs = sum(for_pairs(each) for each in unknowns.values() if each.layout.own_axes)
-        self._share_held = max(_HELD * numbers, _LEAST_ROOM) / max(pairs, 1)
+        lasting = (
+            data
+            + sum(map(_lasting, unknowns.values()))
+            + 2 * sum(for_pairs(e) for e in varying if not e.layout.own_axes)
+        )
+        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
+        self._room = min(max(spare - pairs, spare / 2, _LEAST_ROOM), _MOST_ROOM)
+        self._share_held = max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
         self.unknowns = {name: each if each.windows else self._cut(each) for name, each in unknowns.items()}
 
     def _stretches(self, length: int, cells: int = 0) -> list[tuple[int, int]]:
@@ -58,7 +75,7 @@ class Cutter:
 
     def parts(self, density: Density) -> list[Part]:
         """Each reads all of a node that is picked in no order, so they are few if that is large."""
-        axis, nodes, cells = _long_axis(density), self.unknowns, for_density(density)
+        axis, nodes, cells = long_axis(density), self.unknowns, for_density(density)
         stretches = self._stretches(axis.length, cells)
         parts = _cut_at(density, axis, stretches)
         read = [dict(self._read_by(part)) for part in parts]
@@ -118,13 +135,13 @@ def _shifted(atom: Atom, windows: Mapping[str, Window]) -> Atom:
     return replace(atom, codes=tuple(codes))
 
 
-def _long_axis(density: Density) -> Axis:
-    states = {axis for term in density.terms for atom in term.atoms for axis in atom.states}
-    return max((axis for axis in density.axes if axis not in states), key=lambda axis: axis.length, default=Axis(1))
-
-
 def _rows_of(unknown: Unknown) -> Window:
     """Along its longest axis that is not that of a vector."""
     shape, vectors = unknown.layout.shape, (unknown.layout.inner, unknown.size if unknown.family is Dirichlet else None)
     axis = max((axis for axis in range(len(shape)) if axis not in vectors), key=shape.__getitem__, default=None)
     return _NO_ROWS if axis is None else Window(axis - len(shape), 0, shape[axis])
+
+
+def _lasting(unknown: Unknown) -> float:
+    """Its point before and after a sweep, the way between them, and a step's curvature."""
+    return 3 * in_point(unknown) + 2 * values_of(unknown) * (unknown.has_curves and bool(unknown.layout.own_axes))

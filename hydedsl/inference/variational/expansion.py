@@ -196,7 +196,10 @@ class Expander:
 
 
 def known(values: np.ndarray, place: Place, form: Stat = VALUE) -> Sum:
+    """Blanks count as 0. They stay in an array of values, which would otherwise be a second copy of the data."""
     tensor = place.tensor(values)
+    if form == VALUE and tensor.axes and tensor.array.dtype == float and not np.isinf(tensor.array).any():
+        return [Product.of(tensor)]
     return times([Product.of(tensor._replace(array=form.of(tensor.array)))])
 
 
@@ -213,7 +216,7 @@ def _exponential(terms: Sum, order: float) -> Sum | None:
     for term in terms:
         if not term.atoms and not term.own and len(term.data) < 2:
             array, axes = term.data[0] if term.data else (np.ones(()), ())
-            factors.append(Product.of(Tensor(np.exp(order * term.scale * array), axes)))
+            factors.append(Product.of(Tensor(np.exp(order * term.scale * VALUE.of(array)), axes)))
         elif atom := _lone(term, 1):
             factors.append(Product(atoms=(replace(atom, stat=Stat("exp", order * term.scale)),)))
         else:

@@ -11,7 +11,7 @@ from hydedsl.inference.variational import regressions
 from hydedsl.inference.variational.statistics import LOG_2_PI
 
 _STANDARD_ENTROPY = (1 + LOG_2_PI) / 2
-_WORTH_A_KERNEL, _WIDEST_FOR_KERNEL = 500, 48  # For so many short vectors, LAPACK's calls outweigh its work.
+_WORTH_A_KERNEL, _WIDEST_FOR_KERNEL = 2**13, 48  # For many short vectors, LAPACK's calls outweigh its work.
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +143,7 @@ class Layout:
             covariances = -0.5 / bends
             step, log_sds = covariances[..., 0, 0] * slopes, np.log(covariances[..., 0, 0]) / 2
         else:
-            is_many = prod((bends := self.inward(bends)).shape[:-4]) > _WORTH_A_KERNEL
+            is_many = (bends := self.inward(bends)).size > _WORTH_A_KERNEL
             solve = _solve_chains if self.lags or (is_many and self.width <= _WIDEST_FOR_KERNEL) else _solve_vectors
             step, covariances, log_sds = map(self.outward, solve(bends, self.inward(slopes)))
         return step, self.of_latent(covariances), self.entropies(log_sds)

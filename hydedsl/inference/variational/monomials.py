@@ -11,11 +11,12 @@ import numpy as np
 from hydedsl.evaluate.counting import run
 from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown, add_to
 from hydedsl.inference.variational.gaussian import GaussianBelief
+from hydedsl.inference.variational.indexes import index_of
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.products import Atom, Product, Sum
 from hydedsl.inference.variational.statistics import PAIRS
 from hydedsl.inference.variational.structure import gap, meetings
-from hydedsl.inference.variational.tensors import Axis, Index, Tensor, contract, is_new
+from hydedsl.inference.variational.tensors import Axis, Tensor, contract, is_new
 
 type Beliefs = Mapping[str, Belief]
 type Unknowns = Mapping[str, Unknown]
@@ -27,7 +28,7 @@ class Mean:
     def __init__(self, atom: Atom, unknown: Unknown) -> None:
         states = [Tensor.of(run(0, axis.length), [axis]) for axis in atom.states]
         self.node, self.stat, self.is_of_pairs = atom.node, atom.stat, atom.stat == PAIRS
-        self.index = Index([*states, *atom.codes], (*(axis.length for axis in atom.states), *unknown.layout.shape))
+        self.index = index_of([*states, *atom.codes], (*(axis.length for axis in atom.states), *unknown.layout.shape))
 
     def read(self, belief: Belief) -> list[Tensor]:
         return [self.index.read(belief.moment(self.stat))]
@@ -44,8 +45,8 @@ class Covariance:
     def __init__(self, one: Atom, other: Atom, lag: Tensor, unknown: Unknown) -> None:
         layout, self.node, self.stats = unknown.layout, one.node, (one.stat, other.stat)
         entry = Tensor(np.zeros((), np.int64)) if layout.inner is None else other.codes[layout.inner]
-        self.index = Index([*one.codes, lag, entry], (*layout.shape, layout.lags + 1, layout.width))
-        self._cells = Index(one.codes, layout.shape)
+        self.index = index_of([*one.codes, lag, entry], (*layout.shape, layout.lags + 1, layout.width))
+        self._cells = index_of(one.codes, layout.shape)
         self._are_one = [] if layout.inner is None else [_where_zero(gap(one.codes[layout.inner], entry))]
 
     def read(self, belief: Belief) -> list[Tensor]:
@@ -57,8 +58,12 @@ class Covariance:
         add_to(messages.bends, self.stats, self.index.spread(slopes))
 
 
-def _as_numbers(mask: Tensor) -> Tensor:
-    return mask._replace(array=mask.array.astype(float))
+class _Raw(Tensor):
+    """A mask, or data with blanks. It becomes numbers, with 0 for a blank, each time that it is read."""
+
+    def numbers(self) -> Tensor:
+        array = self.array
+        return Tensor(array.astype(float) if array.dtype == bool else np.where(np.isnan(array), 0, array), self.axes)
 
 
 def _where_zero(tensor: Tensor) -> Tensor:
@@ -81,7 +86,7 @@ class Monomial:
 
     def tensors(self, beliefs: Beliefs, without: object = None) -> list[Tensor]:
         read = (tensor for slot in self.slots if slot is not without for tensor in slot.read(beliefs[slot.node]))
-        return [*(each if each.array.dtype == float else _as_numbers(each) for each in self.data), *read]
+        return [*(each.numbers() if isinstance(each, _Raw) else each for each in self.data), *read]
 
     def value(self, beliefs: Beliefs, *extra: Tensor) -> float:
         return float(contract(self.scale, [*self.tensors(beliefs), *extra], self.axes).array)
@@ -99,7 +104,8 @@ class Monomial:
 
 def mean_of(term: Product, axes: Sequence[Axis], unknowns: Unknowns) -> Monomial:
     slots = tuple(Mean(atom, unknowns[atom.node]) for atom in _with_pairs(term.atoms, unknowns))
-    return Monomial(term.scale, term.data, slots, (*axes, *term.own))
+    data = (_Raw(*each) if each.array.dtype == bool or np.isnan(each.array.min()) else each for each in term.data)
+    return Monomial(term.scale, tuple(data), slots, (*axes, *term.own))
 
 
 def _with_pairs(atoms: Sequence[Atom], unknowns: Unknowns) -> list[Atom]:

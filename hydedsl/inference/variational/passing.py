@@ -30,8 +30,6 @@ def by_messages(
     bound: Bound, init: Mapping[str, np.ndarray], rng: np.random.Generator, tell: Callable[[int, float], None]
 ) -> Approximation:
     plan = bound.structure.plan
-    for piece in (*plan.observed, *plan.afterwards):
-        piece.forget_cells()
     climb = Climber(bound, tell).best(rng, init)
     if not climb.trace:
         raise InferenceError("the bound is not finite", hint="look for values that are far too large, or priors of 0")

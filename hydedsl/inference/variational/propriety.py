@@ -67,7 +67,7 @@ def _squares(density: Density, free: Collection[str]) -> Iterator[Density]:
         yield Density(density.node, density.axes, [], weights, residual)
     for term in (*density.plain, *density.precision):
         if powers := [atom for atom in term.atoms if atom.node in free and atom.stat.kind == "exp"]:
-            is_read = tuple(each._replace(array=1.0 * (each.array != 0)) for each in term.data)
+            is_read = tuple(each._replace(array=abs(each.array) > 0) for each in term.data)
             weight = Product(data=is_read, atoms=tuple(atom for atom in term.atoms if atom.stat == STATES))
             exponent = [Product(atom.stat.order, atoms=(replace(atom, stat=VALUE),)) for atom in powers]
             yield Density(density.node, density.axes + term.own, [], [weight], exponent)

@@ -1,13 +1,16 @@
 """About how many numbers a node or a density takes."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
 
 from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.cellwise import Categorical, Dirichlet
 from hydedsl.inference.variational.densities import Density
 from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.indexes import is_a_slice
 from hydedsl.inference.variational.markov import Markov
-from hydedsl.inference.variational.tensors import axes_of, is_a_slice
+from hydedsl.inference.variational.tensors import Axis, axes_of
 
 
 def values_of(unknown: Unknown) -> int:
@@ -32,13 +35,31 @@ def in_belief(unknown: Unknown) -> int:
 
 
 def for_update(unknown: Unknown, is_uneven: bool) -> int:
-    """A Gaussian's rows share their covariances unless the precisions about it are uneven."""
+    """Its rows share their bends unless it `is_uneven`."""
     layout, values = unknown.layout, values_of(unknown)
-    if layout.time is not None or (layout.own_axes and (is_uneven or unknown.family is not Gaussian)):
-        squares = max(for_pairs(unknown), layout.width * values)
-        return 8 * squares + (8 if unknown.family is Gaussian or layout.time is not None else 24) * values
-    is_plain = issubclass(unknown.family, Gaussian | Categorical) and not unknown.has_curves
-    return (6 if is_plain else 32) * values
+    is_plain = issubclass(unknown.family, Gaussian | Categorical) and (bool(layout.own_axes) or not unknown.has_curves)
+    has_squares = layout.time is not None or (layout.own_axes and is_uneven)
+    squares = max(for_pairs(unknown), layout.width * values) if has_squares else 0
+    return 6 * squares + (6 if is_plain else 8 + 24 // layout.width) * values
+
+
+def long_axis(density: Density) -> Axis:
+    states = {axis for term in density.terms for atom in term.atoms for axis in atom.states}
+    return max((axis for axis in density.axes if axis not in states), key=lambda axis: axis.length, default=Axis(1))
+
+
+def uneven_nodes(density: Density) -> Iterator[str]:
+    """Those whose bends it may make differ from row to row."""
+    rows = long_axis(density)
+    for term in density.residual:
+        for atom in term.atoms:
+            others = [replace(term, atoms=tuple(each for each in term.atoms if each is not atom)), *density.precision]
+            tensors = [
+                *(own for each in others for own in each.data),
+                *(c for o in others for a in o.atoms for c in a.codes),
+            ]
+            if rows in axes_of(tensors) or not all(map(is_a_slice, atom.codes)):
+                yield atom.node
 
 
 def for_density(density: Density) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.chances import log_chances
+from hydedsl.evaluate.counting import is_counted, spacings
 from hydedsl.evaluate.faults import parameter_faults
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.laws import Distribution, resolve
@@ -20,6 +21,7 @@ from hydedsl.inference.variational.beliefs import Belief, Unknown
 from hydedsl.inference.variational.densities import Density, densities_of
 from hydedsl.inference.variational.expansion import Expander
 from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.indexes import at_start
 from hydedsl.inference.variational.layouts import Layout
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.products import Atom, Product, nodes_in
@@ -66,6 +68,8 @@ class Structure:
 
 def structure_of(plan: Plan) -> Structure:
     """Raises `NotBlocks`."""
+    for piece in (*plan.latent, *plan.observed, *plan.afterwards):
+        piece.forget_cells()
     expander = Expander(plan, [piece for piece in plan.needed if not piece.is_random])
     varying, constants = {piece.node.name for piece in plan.needed}, defaultdict[str, float](float)
     lines: dict[tuple[str, int], list[Piece]] = {}
@@ -213,6 +217,10 @@ def gap(one: Tensor, other: Tensor) -> Tensor:
     """Between two codes."""
     if one.equals(other):
         return Tensor(np.zeros((), np.int64))
+    if is_counted(one.array) and is_counted(other.array):
+        ours, theirs = (set(zip(each.axes, spacings(each.array), strict=True)) for each in (one, other))
+        for axis, _ in ours & theirs:
+            one, other = at_start(one, axis), at_start(other, axis)
     if prod(axis.length for axis in axes_of([one, other])) > _MOST_PAIRS:
         raise NotBlocks("a sum pairs too many latent cells with each other")
     return paired(np.subtract, one, other)
