@@ -18,7 +18,7 @@ from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 
 import hydedsl
 from hydedsl import cli
-from hydedsl.inference.variational import cutting, factors, fitting
+from hydedsl.inference.variational import budget, factors, fitting
 from hydedsl.inference.variational.climbing import Climber
 
 QUICK = ("factors_with_blanks", "drifting_variances")
@@ -30,9 +30,8 @@ def fit(source, data, **options):
 
 def in_small_parts(monkeypatch):
     monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
-    monkeypatch.setattr(cutting, "_MOST_ROOM", 1)
-    monkeypatch.setattr(cutting, "_LEAST_ROOM", 0)
-    monkeypatch.setattr(cutting, "_MULTIPLE", 0)
+    for limit in ("_LEAST_ROOM", "_FEWEST_ROWS", "_MULTIPLE"):
+        monkeypatch.setattr(budget, limit, 0)
     monkeypatch.setattr("hydedsl.inference.variational.bound._MOST_KEPT", np.inf)
 
 

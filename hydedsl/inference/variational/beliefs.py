@@ -80,6 +80,14 @@ class Messages:
         for pair, bends in others.bends.items():
             add_to(self.bends, pair, theirs.carried(bends, own, 2))
 
+    def level_out(self, window: Window) -> bool:
+        """Whether all are then level."""
+        self.slopes = {stat: window.levelled(slopes) for stat, slopes in self.slopes.items()}
+        self.bends = {pair: window.levelled(bends, 2) for pair, bends in self.bends.items()}
+        return all(map(window.is_level, self.slopes.values())) and all(
+            window.is_level(b, 2) for b in self.bends.values()
+        )
+
 
 def add_to[K](sums: dict[K, np.ndarray], key: K, array: np.ndarray) -> None:
     sums[key] = np.asarray(sums[key] + array) if key in sums else array

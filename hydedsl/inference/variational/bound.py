@@ -24,8 +24,7 @@ _MOST_KEPT = 0.5
 
 class Bound:
     def __init__(self, structure: Structure) -> None:
-        data = sum(values.size for values in structure.plan.observations.values.values())
-        self.cutter = cutter = Cutter(structure.densities, structure.unknowns, data)
+        self.cutter = cutter = Cutter(structure)
         self.structure, self.unknowns = structure, cutter.unknowns
         self.factors = [Factor(density, cutter) for density in structure.densities]
         self.around = {name: [factor for factor in self.factors if name in factor.nodes] for name in self.unknowns}
@@ -41,7 +40,7 @@ class Bound:
             if unknown.is_cut and unknown.layout.own_axes and for_pairs(unknown) and unknown.name not in kept:
                 told = self.told(unknown.name, {})
                 read = (told if unknown.family is Markov else told.of_pairs).read
-                is_in_order = all(window.length < unknown.whole.length for window, _, _ in told.parts)
+                is_in_order = all(own.window != unknown.whole for own in told.tellers)
                 is_worth_it = sum(in_belief(self.unknowns[name]) for name in read) < _MOST_KEPT * for_pairs(unknown)
                 if is_in_order and is_worth_it and chosen.isdisjoint(read):
                     chosen, kept = chosen | {unknown.name}, kept | read
@@ -83,8 +82,8 @@ class Bound:
     def _height(self, beliefs: Beliefs, emphasis: Emphasis, belief: Belief) -> float:
         """Of the terms that this belief changes."""
         name = belief.unknown.name
-        tried, parts = {**beliefs, name: belief}, self.told(name, beliefs, emphasis=emphasis).parts
-        total = belief.entropy + sum(weight * part.value(tried) for _, part, weight in parts)
+        tried, tellers = {**beliefs, name: belief}, self.told(name, beliefs, emphasis=emphasis).tellers
+        total = belief.entropy + sum(each.weight * each.part.value(tried) for each in tellers)
         belief.forget()
         return total if total < np.inf else -np.inf
 

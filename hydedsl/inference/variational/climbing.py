@@ -1,10 +1,10 @@
 """Sweeps of updates until they gain no more, from the best of a few starts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from math import prod
-from typing import Self
 
 import numpy as np
 
@@ -40,13 +40,6 @@ class Climb:
     def height(self) -> float:
         return self.trace[-1] if self.trace else -np.inf
 
-    def rest(self) -> Self:
-        """While another is tried."""
-        self.way = {}
-        for belief in self.beliefs.values():
-            belief.lighten()
-        return self
-
     @property
     def has_settled(self) -> bool:
         cells = sum(prod(belief.unknown.layout.shape) for belief in self.beliefs.values())
@@ -63,7 +56,12 @@ class Climber:
         self._together = Together(bound, creeping(bound))
 
     def start(self, rng: np.random.Generator, init: Mapping[str, np.ndarray], is_rough: bool = False) -> Climb:
-        return Climb(self._starter(rng, self._rotations, init, is_rough))
+        """If `init` `is_rough`, it is only a guess."""
+        return self._from(self._starter.guessed(rng, init), set() if is_rough else init.keys())
+
+    def _from(self, beliefs: dict[str, Belief], given: Set[str] = frozenset()) -> Climb:
+        self._starter.warm_up(beliefs, self._rotations, given)
+        return Climb(beliefs)
 
     def best(self, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> Climb:
         """Sources that can be turned have no poor optimum to speak of, so one start does."""
@@ -71,16 +69,26 @@ class Climber:
         count = np.clip(_CELLS_FOR_STARTS // self.bound.cells, 1, _MOST_STARTS)
         is_placed = self._starter.is_placed_by(init)
         count = 1 if is_placed or self._starter.scattered <= turned else count
-        trials = (self.go_on(self.start(rng, init, not is_placed), _TRIAL_SWEEPS) for _ in range(count))
-        climb = self.go_on(max(map(Climb.rest, trials) if count > 1 else trials, key=lambda climb: climb.height))
+        climb = self.go_on(self._highest(partial(self.start, init=init, is_rough=not is_placed), rng, count))
         while not is_placed and (better := self._regrouped(climb, rng)):
             climb = self.go_on(better)
         return climb
 
+    def _highest(self, start: Callable[[np.random.Generator], Climb], rng: np.random.Generator, count: int) -> Climb:
+        """Of a few short trials. A large one is not kept during the next, but is run again if it was the best."""
+        is_large = any(unknown.is_cut for unknown in self.bound.unknowns.values())
+        height, best, origin = -np.inf, None, None
+        for left in reversed(range(count)):
+            before, trial = deepcopy(rng), self.go_on(start(rng), _TRIAL_SWEEPS)
+            if trial.height > height or not origin:
+                height, best, origin = trial.height, None if is_large and left else trial, before
+            del trial
+        return best or self.go_on(start(origin or rng), _TRIAL_SWEEPS)
+
     def _regrouped(self, climb: Climb, rng: np.random.Generator) -> Climb | None:
         """A higher one, in which a component that was idle or a twin shares the cells of another."""
         climb.way = {}
-        starts = map(partial(self.start, rng, is_rough=True), regrouped(climb.beliefs, rng))
+        starts = map(self._from, map(partial(self._starter.guessed, rng), regrouped(climb.beliefs, rng)))
         trials = map(partial(self.go_on, most=_TRIAL_SWEEPS), starts)  # Unlike a loop, these keep no earlier trial.
         return next(filter(lambda trial: trial.height > climb.height + _WORTH_REGROUPING, trials), None)
 
@@ -119,6 +127,8 @@ class Climber:
             climb.beliefs, climb.is_stuck, climb.run = _beyond(origin, way, -stride), not stride, 0
 
     def _move_together(self, climb: Climb) -> None:
+        if any(self.bound.unknowns[name].is_cut for name in self._together.names):
+            climb.way = {}  # It makes room.
         if (gain := (height := self.bound(tried := self._together(climb.beliefs))) - climb.height) > 0:
             climb.beliefs, climb.trace[-1] = tried, height
             if gain > _WORTH_A_SWEEP:

@@ -9,26 +9,15 @@ import numpy as np
 
 from hydedsl.evaluate.counting import as_run, moved_back
 from hydedsl.inference.variational.beliefs import Unknown
+from hydedsl.inference.variational.budget import Budget
 from hydedsl.inference.variational.cellwise import Dirichlet
 from hydedsl.inference.variational.densities import Density
 from hydedsl.inference.variational.products import Atom, Product
-from hydedsl.inference.variational.sizes import (
-    for_density,
-    for_pairs,
-    for_update,
-    in_belief,
-    in_point,
-    long_axis,
-    uneven_nodes,
-    values_of,
-)
+from hydedsl.inference.variational.sizes import for_density, for_update, in_belief, long_axis
+from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.inference.variational.windows import Window
 
-# A fit is to take this multiple of the data and the latent values. What its beliefs leave is spare.
-_MULTIPLE, _LEAST_SPARE = 4.4, 0.6
-# The numbers that a step works with: at most what the cache holds, and enough to outweigh Python's own time.
-_LEAST_ROOM, _MOST_ROOM = 2**17, 2**22
 _MOST_READINGS = 3  # Of a node's rows by the parts of one density, beyond which it is read in no order.
 _LEEWAY = 0.25  # Of a window, which is not worth one more.
 _NO_ROWS = Window(-100, 0, 1)  # No array has this axis, so all are level along it.
@@ -40,22 +29,13 @@ type Part = tuple[int, Density, dict[str, Window]]
 class Cutter:
     """All that has about the same number of rows is cut at the same places, so that the parts line up."""
 
-    def __init__(self, densities: Sequence[Density], unknowns: Mapping[str, Unknown], data: int) -> None:
-        uneven = {name for density in densities for name in uneven_nodes(density)}
-        uneven |= {name for name, each in unknowns.items() if each.layout.latent is not None or each.has_curves}
-        self._of_nodes = {(_rows_of(each).length, for_update(each, name in uneven)) for name, each in unknowns.items()}
-        self._of_densities = {(long_axis(each).length, for_density(each)) for each in densities}
-        varying = [each for name, each in unknowns.items() if name in uneven or each.layout.time is not None]
-        pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
-        numbers = data + sum(map(values_of, unknowns.values()))
-        lasting = (
-            data
-            + sum(map(_lasting, unknowns.values()))
-            + 2 * sum(for_pairs(e) for e in varying if not e.layout.own_axes)
-        )
-        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
-        self._room = min(max(spare - pairs, spare / 2, _LEAST_ROOM), _MOST_ROOM)
-        self._share_held = max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
+    def __init__(self, structure: Structure) -> None:
+        self._budget = budget = Budget(structure)
+        unknowns = structure.unknowns
+        self._of_nodes = {
+            (_rows_of(own).length, for_update(own, own.name in budget.uneven)) for own in unknowns.values()
+        }
+        self._of_densities = {(long_axis(each).length, for_density(each)) for each in structure.densities}
         self.unknowns = {name: each if each.windows else self._cut(each) for name, each in unknowns.items()}
 
     def _stretches(self, length: int, cells: int = 0) -> list[tuple[int, int]]:
@@ -64,14 +44,14 @@ class Cutter:
             [(rows, size) for rows, size in sizes if length / 2 <= rows <= 2 * length] or [(length, 0)]
             for sizes in (self._of_nodes, {*self._of_densities, (length, cells)})
         ]
-        count = ceil(sum(max(size for _, size in own) for own in alike) / self._room - _LEEWAY)
-        rows = ceil(max(rows for own in alike for rows, _ in own) / max(count, 1))
+        need, longest = sum(max(size for _, size in own) for own in alike), max(n for own in alike for n, _ in own)
+        rows = ceil(longest / max(ceil(need / self._budget.room(need / longest) - _LEEWAY), 1))
         return list(pairwise([0, *range(rows := max(rows, 2), length - 1, rows), length]))
 
     def _cut(self, unknown: Unknown) -> Unknown:
         whole = _rows_of(unknown)
         windows = tuple(Window(whole.axis, *ends) for ends in self._stretches(whole.length))
-        return replace(unknown, windows=windows, held=ceil(self._share_held * whole.length))
+        return replace(unknown, windows=windows, held=ceil(self._budget.share_held * whole.length))
 
     def parts(self, density: Density) -> list[Part]:
         """Each reads all of a node that is picked in no order, so they are few if that is large."""
@@ -140,8 +120,3 @@ def _rows_of(unknown: Unknown) -> Window:
     shape, vectors = unknown.layout.shape, (unknown.layout.inner, unknown.size if unknown.family is Dirichlet else None)
     axis = max((axis for axis in range(len(shape)) if axis not in vectors), key=shape.__getitem__, default=None)
     return _NO_ROWS if axis is None else Window(axis - len(shape), 0, shape[axis])
-
-
-def _lasting(unknown: Unknown) -> float:
-    """Its point before and after a sweep, the way between them, and a step's curvature."""
-    return 3 * in_point(unknown) + 2 * values_of(unknown) * (unknown.has_curves and bool(unknown.layout.own_axes))

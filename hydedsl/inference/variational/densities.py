@@ -13,7 +13,7 @@ from hydedsl.inference.variational.expansion import Expander, known, where
 from hydedsl.inference.variational.places import Place, Unsupposed, place_of
 from hydedsl.inference.variational.products import Product, Sum, nodes_in, scaled, times
 from hydedsl.inference.variational.statistics import LOG, LOG_2_PI, LOG_REST, VALUE, NotBlocks, Stat
-from hydedsl.inference.variational.tensors import Axis
+from hydedsl.inference.variational.tensors import Axis, contract
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Apply, Constant, Expr
 from hydedsl.network.laws import Choice, Draw, Law, Truncated
@@ -88,7 +88,15 @@ class _Line:
             plain, *square = (self._normal if law.family == "Normal" else self._rectified)(dict(law.parameters))
         else:
             plain, square = self._without_square(law), [[], []]
-        yield Density(self._name, self._place.axes, times(weight, plain), times(weight, square[0]), square[1])
+        plain = [self._summed(term) for term in times(weight, plain)]
+        yield Density(self._name, self._place.axes, plain, times(weight, square[0]), square[1])
+
+    def _summed(self, term: Product) -> Product:
+        """A term of data alone becomes its average, and its arrays can go."""
+        if term.atoms or not term.data:
+            return term
+        data, axes = [each._replace(array=VALUE.of(each.array)) for each in term.data], self._place.axes
+        return Product(float(contract(term.scale, data, (*axes, *term.own)).array) / prod(a.length for a in axes))
 
     def _of(self, expr: Expr, form: Stat = VALUE) -> Sum:
         return self._expand(expr, self._place, form)
@@ -101,10 +109,12 @@ class _Line:
 
     def _count(self) -> np.ndarray:
         """The value of a discrete node, which is data or is supposed."""
-        return np.nan_to_num(self._expand.evaluator(self._place).at(self._name, self._codes, self._place.scope.ndim))
+        return VALUE.of(self._expand.evaluator(self._place).at(self._name, self._codes, self._place.scope.ndim))
 
     def _known(self, values: np.ndarray) -> Sum:
-        return known(np.where(np.isfinite(values), values, 0), self._place)
+        return known(
+            values if (is_finite := np.isfinite(values)).all() else np.where(is_finite, values, 0), self._place
+        )
 
     def _normal(self, given: dict[str, Expr]) -> tuple[Sum, Sum, Sum]:
         spread, power = precision_of(given)

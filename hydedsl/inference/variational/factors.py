@@ -1,15 +1,16 @@
 """The expectation of a density, and its slopes: the messages."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from hydedsl.inference.variational.beliefs import Messages
 from hydedsl.inference.variational.cutting import Cutter
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.monomials import Beliefs, Monomial, Unknowns, mean_of, total_of, variance_of
-from hydedsl.inference.variational.products import nodes_in, scaled
+from hydedsl.inference.variational.expectations import Expectation
+from hydedsl.inference.variational.monomials import Beliefs, total_of
+from hydedsl.inference.variational.products import nodes_in
+from hydedsl.inference.variational.sizes import has_a_dear_residual
 from hydedsl.inference.variational.statistics import IMPOSSIBLE
 from hydedsl.inference.variational.tensors import Tensor
 from hydedsl.inference.variational.windows import Window
@@ -21,35 +22,24 @@ class Factor:
     """It is the sum of its `parts`, which have a few rows each."""
 
     def __init__(self, density: Density, cutter: Cutter) -> None:
-        self.density, self.nodes, parts = density, density.nodes, cutter.parts(density)
-        # A large residual is kept only if it takes a sum to work it out, and covariances for each row leave room.
-        has_room = density.is_level and not any(cutter.unknowns[name].layout.lags for name in self.nodes)
-        keeps = len(parts) == 1 or (has_room and any(term.own for term in density.residual))
-        self.parts = [Part(*each, cutter.unknowns, _has_short_cuts(density), keeps) for each in parts]
+        self.density, self.nodes, self.parts = density, density.nodes, list[Part]()
+        parts, nodes, by_terms = cutter.parts(density), cutter.unknowns, _has_short_cuts(density)
+        keeps, last, lengths = len(parts) == 1 or has_a_dear_residual(density, nodes), None, None
+        for start, part, windows in parts:
+            lengths, before = {name: window.length for name, window in windows.items()}, lengths
+            if not (last and lengths == before and (own := last.with_data_of(part))):
+                unknowns = {n: nodes[n].part(windows[n]) if n in windows else nodes[n] for n in self.nodes}
+                own = last = Expectation.of(part, unknowns, by_terms)
+            self.parts.append(Part(start, own, windows, keeps))
 
 
 class Part:
     """It keeps its value, and perhaps its residual, until a belief that they read changes."""
 
-    def __init__(
-        self, start: int, density: Density, windows: dict[str, Window], nodes: Unknowns, by_terms: bool, keeps: bool
-    ) -> None:
+    def __init__(self, start: int, expectation: Expectation, windows: dict[str, Window], keeps: bool) -> None:
+        density = expectation.density
         self.start, self.node, self.nodes, self.windows = start, density.node, density.nodes, windows
-        self._axes, self._in_residual, self._keeps = (axes := density.axes), sorted(nodes_in(density.residual)), keeps
-        unknowns = {name: nodes[name].part(windows[name]) if name in windows else nodes[name] for name in self.nodes}
-        self._weights = [mean_of(term, axes, unknowns) for term in scaled(-0.5, density.precision)]
-        self._terms = [mean_of(term, axes, unknowns) for term in density.residual]
-        plain = [mean_of(term, axes, unknowns) for term in density.plain]
-        self._constant = sum(each.value({}) for each in plain if not each.slots)
-        variances = list(variance_of(density.residual, axes, unknowns))
-        self._others = [each for each in plain if each.slots] + [w * each for w in self._weights for each in variances]
-        # A term is pulled by the residual: as one array, or by each of its terms in turn.
-        pulling = [mean_of(term, axes, unknowns) for term in scaled(-1, density.precision)]
-        if by_terms:
-            others = [mean_of(term.with_new_axes(), axes, unknowns) for term in density.residual]
-            pulling = [weight * other for weight in pulling for other in others]
-        self._pulls = [replace(each * term, fixed=len(each.slots)) for each in pulling for term in self._terms]
-        self._powers = (0, int(not by_terms), 2)
+        self._sums, self._in_residual, self._keeps = expectation, sorted(nodes_in(density.residual)), keeps
         self._residual: tuple[list[int], Tensor] | None = None
         self._value: tuple[list[int], float] | None = None
 
@@ -65,39 +55,37 @@ class Part:
     def _residual_at(self, beliefs: Beliefs) -> Tensor:
         if not self._residual or self._residual[0] != self._stamps(beliefs):
             self.forget()  # The old one makes room.
-            self._residual = self._stamps(beliefs), total_of(self._terms, self._seen(beliefs), self._axes)
+            self._residual = (
+                self._stamps(beliefs),
+                total_of(self._sums.terms, self._seen(beliefs), self._sums.density.axes),
+            )
         return self._residual[1]
 
     def value(self, beliefs: Beliefs) -> float:
         stamps = [beliefs[name].stamp for name in self.nodes]
         if not self._value or self._value[0] != stamps:
             seen = self._seen(beliefs)
-            squares = [weight.value(seen, *[self._residual_at(beliefs)] * 2) for weight in self._weights]
-            self._value = stamps, self._constant + sum((*squares, *(each.value(seen) for each in self._others)))
+            squares = [weight.value(seen, *[self._residual_at(beliefs)] * 2) for weight in self._sums.weights]
+            self._value = stamps, sum((*squares, *(each.value(seen) for each in self._sums.others)))
             if not self._keeps:
                 self.forget()
         return self._value[1]
 
-    def _reading(self, name: str, only_pairs: bool) -> Iterator[tuple[Monomial, int]]:
-        """Each with the power of the residual that multiplies it."""
-        for monomials, power in zip((self._others, self._pulls, self._weights), self._powers, strict=True):
-            yield from ((each, power) for each in monomials if each.reads(name, only_pairs))
-
     def read_for(self, name: str, only_pairs: bool) -> Iterator[str]:
         """The nodes on which the messages to this one depend."""
-        for monomial, power in self._reading(name, only_pairs):
+        for monomial, power in self._sums.reading(name, only_pairs):
             yield from (*(slot.node for slot in monomial.slots), *(self._in_residual if power else ()))
 
     def tell(self, name: str, messages: Messages, beliefs: Beliefs, emphasis: float, only_pairs: bool) -> None:
         extra, seen = Tensor(np.array(emphasis)), self._seen(beliefs)
-        for monomial, power in self._reading(name, only_pairs):
+        for monomial, power in self._sums.reading(name, only_pairs):
             monomial.tell(name, messages, seen, extra, *(self._residual_at(beliefs) for _ in range(power)))
         if not self._keeps:
             self.forget()
 
     def meets_a_zero(self, beliefs: Beliefs) -> bool:
         """Whether the beliefs give weight to what has a chance of 0."""
-        has_zeros = (each for each in self._others if any((own.array == IMPOSSIBLE).any() for own in each.data))
+        has_zeros = (each for each in self._sums.others if any((own.array == IMPOSSIBLE).any() for own in each.data))
         return any(each.value(self._seen(beliefs)) < IMPOSSIBLE / 1e3 for each in has_zeros)
 
     def forget(self) -> None:

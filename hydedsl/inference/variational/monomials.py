@@ -66,6 +66,10 @@ class _Raw(Tensor):
         return Tensor(array.astype(float) if array.dtype == bool else np.where(np.isnan(array), 0, array), self.axes)
 
 
+def as_data(tensor: Tensor) -> Tensor:
+    return _Raw(*tensor) if tensor.array.dtype == bool or np.isnan(tensor.array.min()) else tensor
+
+
 def _where_zero(tensor: Tensor) -> Tensor:
     return tensor._replace(array=np.asarray(tensor.array == 0, float))
 
@@ -104,8 +108,7 @@ class Monomial:
 
 def mean_of(term: Product, axes: Sequence[Axis], unknowns: Unknowns) -> Monomial:
     slots = tuple(Mean(atom, unknowns[atom.node]) for atom in _with_pairs(term.atoms, unknowns))
-    data = (_Raw(*each) if each.array.dtype == bool or np.isnan(each.array.min()) else each for each in term.data)
-    return Monomial(term.scale, tuple(data), slots, (*axes, *term.own))
+    return Monomial(term.scale, tuple(map(as_data, term.data)), slots, (*axes, *term.own))
 
 
 def _with_pairs(atoms: Sequence[Atom], unknowns: Unknowns) -> list[Atom]:

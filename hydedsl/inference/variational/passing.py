@@ -17,7 +17,7 @@ from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.climbing import Climber
 from hydedsl.inference.variational.cutting import Cutter
 from hydedsl.inference.variational.derived import Derived
-from hydedsl.inference.variational.gaussian import Gaussian
+from hydedsl.inference.variational.gaussian import Gaussian, GaussianBelief
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.propriety import require_proper
 from hydedsl.inference.variational.statistics import STATES, VALUE, NotBlocks
@@ -108,7 +108,8 @@ def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str
                 yield name, Moments.of_chances(np.moveaxis(chances, 0, -1))
             continue
         if belief:
-            mean, variance = belief.by_parts(_means), belief.by_parts(_variances)
+            is_its_point = isinstance(belief, GaussianBelief) and belief.unknown.layout.latent is None
+            mean, variance = belief.point if is_its_point else belief.by_parts(_means), belief.by_parts(_variances)
         else:
             mean, variance = given, np.where(np.isnan(given), np.nan, 0)
         with suppress(NotBlocks):

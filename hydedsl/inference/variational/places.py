@@ -9,13 +9,14 @@ from math import prod
 import numpy as np
 
 from hydedsl.evaluate.cells import compact, pad, ramp
-from hydedsl.evaluate.counting import lies_within, places_of
+from hydedsl.evaluate.counting import lies_within, places_of, run
 from hydedsl.evaluate.expressions import Scope
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.evaluate.supposing import Supposing
 from hydedsl.inference.variational.products import Atom, Product
 from hydedsl.inference.variational.statistics import STATES, NotBlocks
 from hydedsl.inference.variational.tensors import Axis, Tensor
+from hydedsl.network.expressions import Lag, Position, references
 
 _LEAST_FILLED = 0.1  # Of a grid, below which a list of its cells is quicker.
 
@@ -70,6 +71,9 @@ def place_of(piece: Piece) -> tuple[Place, list[np.ndarray], Product]:
     small = compact(mask)
     sides = [small.any(axis=tuple(other for other in places if other != axis)) for axis in places]
     sides = [places_of(np.broadcast_to(side, length)) for side, length in zip(sides, mask.shape, strict=True)]
+    if all(isinstance(index, Position | Lag | None) for ref in references(piece.law) for index in ref.indices):
+        # Nothing else is picked, so a run of rows is read without copying.
+        sides = [run(own[0], own[-1] + 1) if own[-1] - own[0] < 2 * len(own) else own for own in sides]
     filled = np.count_nonzero(small) * (mask.size // small.size) / prod(map(len, sides))
     is_grid = filled >= _LEAST_FILLED or piece.event_axes
     codes = list(np.ix_(*sides) if is_grid else np.nonzero(mask))

@@ -1,7 +1,6 @@
 """About how many numbers a node or a density takes."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from math import prod
 
 from hydedsl.inference.variational.beliefs import Unknown
@@ -53,18 +52,22 @@ def uneven_nodes(density: Density) -> Iterator[str]:
     rows = long_axis(density)
     for term in density.residual:
         for atom in term.atoms:
-            others = [replace(term, atoms=tuple(each for each in term.atoms if each is not atom)), *density.precision]
-            tensors = [
-                *(own for each in others for own in each.data),
-                *(c for o in others for a in o.atoms for c in a.codes),
-            ]
-            if rows in axes_of(tensors) or not all(map(is_a_slice, atom.codes)):
+            data = (each for other in (term, *density.precision) for each in other.data)
+            atoms = (each for other in (term, *density.precision) for each in other.atoms if each is not atom)
+            is_picked = not all(map(is_a_slice, atom.codes))
+            if is_picked or rows in axes_of([*data, *(code for each in atoms for code in each.codes)]):
                 yield atom.node
+
+
+def has_a_dear_residual(density: Density, unknowns: Mapping[str, Unknown]) -> bool:
+    """One that is worth keeping: it takes a sum to work it out, and no covariances for each row need the room."""
+    has_chains = any(unknowns[name].layout.lags for name in density.nodes)
+    return density.is_level and not has_chains and any(term.own for term in density.residual)
 
 
 def for_density(density: Density) -> int:
     """A vector that is picked by an index is copied for each cell, with its covariances."""
-    widths = [1]
+    widths = [3]
     for term in density.terms:
         for atom in (atom for atom in term.atoms if not all(is_a_slice(code) for code in atom.codes)):
             width = prod(axis.length for axis in axes_of(atom.codes) if axis in term.own)

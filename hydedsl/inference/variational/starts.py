@@ -1,6 +1,6 @@
 """Where the updates begin. From the priors, all sources would be alike, and would die before they found the data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from math import prod
 
@@ -81,18 +81,14 @@ class Starter:
         latent = self._bound.unknowns[name].layout.latent
         return bool((np.isnan(given) & (True if latent is None else latent)).any())
 
-    def __call__(
-        self,
-        rng: np.random.Generator,
-        rotations: list[Rotation],
-        init: Mapping[str, np.ndarray],
-        is_rough: bool,
-    ) -> dict[str, Belief]:
-        """The nodes of `init` begin at its values, and the others follow them. If it `is_rough`, it is only a guess."""
+    def guessed(self, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> dict[str, Belief]:
+        """The nodes of `init` are at its values."""
+        return {name: _started(self._bound.unknowns[name], self._guess(name, rng, init)) for name in self.order}
+
+    def warm_up(self, beliefs: dict[str, Belief], rotations: list[Rotation], init: Set[str]) -> None:
+        """The others follow the nodes that are given outright, or else those that are scattered."""
         bound, order = self._bound, self.order
-        beliefs = {name: started(bound.unknowns[name], self._guess(name, rng, init)) for name in order}
-        init = {} if is_rough else init
-        held = init.keys() | (set() if init else self.scattered)
+        held = init or self.scattered
         followers = [name for name in order if name not in held and name not in self._scales]
         for _ in range(_ROUNDS_FOR_NOISE):
             for name in followers:
@@ -104,7 +100,6 @@ class Starter:
                 beliefs[name] = bound.updated(name, beliefs, self._emphases[name])
             for rotation in rotations:
                 beliefs |= rotation(beliefs)
-        return beliefs
 
     def _guess(self, name: str, rng: np.random.Generator, init: Mapping[str, np.ndarray]) -> np.ndarray:
         unknown = self._bound.unknowns[name]
@@ -136,7 +131,7 @@ class Starter:
         return np.array(0.5 if issubclass(family, cellwise.Gamma | cellwise.Dirichlet) else 0.0)
 
 
-def started(unknown: Unknown, guess: np.ndarray) -> Belief:
+def _started(unknown: Unknown, guess: np.ndarray) -> Belief:
     return (CutGaussian if unknown.family is Gaussian and unknown.is_cut else unknown.family).start(unknown, guess)
 
 

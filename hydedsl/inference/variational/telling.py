@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from hydedsl.inference.variational.beliefs import Messages, Unknown
 from hydedsl.inference.variational.factors import Factor, Part
@@ -16,32 +17,40 @@ type Emphasis = Mapping[Factor, float]
 """For a bound in which these factors count so many times."""
 
 
+class Teller(NamedTuple):
+    """A part, with the node's rows that it reads."""
+
+    window: Window
+    part: Part
+    factor: Factor
+    weight: float
+
+
 @dataclass(frozen=True, eq=False)
 class Telling:
-    """A `Told`. Each of its `parts` comes with the node's rows that it reads, and its weight."""
+    """A `Told`."""
 
     unknown: Unknown
-    parts: list[tuple[Window, Part, float]]
+    tellers: list[Teller]
     beliefs: Beliefs
     only_pairs: bool = False
 
     @classmethod
     def of(cls, unknown: Unknown, factors: Iterable[Factor], beliefs: Beliefs, emphasis: Emphasis) -> Telling:
-        parts = [
-            (part.windows.get(unknown.name, unknown.whole), part, emphasis.get(factor, 1))
+        tellers = [
+            Teller(part.windows.get(unknown.name, unknown.whole), part, factor, emphasis.get(factor, 1))
             for factor in factors
             for part in factor.parts
             if unknown.name in part.nodes
         ]
-        return cls(unknown, sorted(parts, key=lambda each: (each[0].start, each[1].start)), beliefs)
+        return cls(unknown, sorted(tellers, key=lambda each: (each.window.start, each.part.start)), beliefs)
 
     def __iter__(self) -> Iterator[tuple[Window, Messages]]:
-        waiting, started = self.parts[::-1], list[tuple[Window, Messages]]()
+        waiting, started = self.tellers[::-1], list[tuple[Window, Messages]]()
         for window in self.unknown.windows:
             sums = defaultdict[Window, Messages](Messages, started)
-            while waiting and waiting[-1][0].start < window.stop:
-                own, part, weight = waiting.pop()
-                part.tell(self.unknown.name, sums[own], self.beliefs, weight, self.only_pairs)
+            while waiting and waiting[-1].window.start < window.stop:
+                self._tell(teller := waiting.pop(), sums[teller.window])
             messages = sums.pop(window, Messages())
             started = [each for each in sums.items() if each[0].stop > window.stop]
             while sums:
@@ -55,16 +64,28 @@ class Telling:
     @property
     def read(self) -> set[str]:
         """The other nodes on which the messages depend."""
-        name = self.unknown.name
-        return {other for _, part, _ in self.parts for other in part.read_for(name, self.only_pairs)} - {name}
+        name, parts = self.unknown.name, (each.part for each in self.tellers)
+        return {other for part in parts for other in part.read_for(name, self.only_pairs)} - {name}
 
     def again(self) -> Callable[[Window], Messages]:
         beliefs = {name: self.beliefs[name] for name in self.read} if self.unknown.is_recalled else {}
-        return replace(self, beliefs=beliefs)._at
+        return partial(replace(self, beliefs=beliefs)._at, {})
 
-    def _at(self, window: Window) -> Messages:
-        messages = Messages()
-        for own, part, weight in (each for each in self.parts if each[0].meets(window)):
-            part.tell(self.unknown.name, theirs := Messages(), self.beliefs, weight, self.only_pairs)
-            messages.take_in(own, theirs, window)
-        return messages
+    def _at(self, level: dict[tuple[Factor, Window], Messages], window: Window) -> Messages:
+        """A factor's messages are kept if they are `level`, as those from a chain's own steps mostly are."""
+        total, met = Messages(), defaultdict[Factor, list[Teller]](list)
+        for teller in (each for each in self.tellers if each.window.meets(window)):
+            met[teller.factor].append(teller)
+        for factor, tellers in met.items():
+            if not (messages := level.get((factor, window))):
+                messages = Messages()
+                for teller in tellers:
+                    self._tell(teller, theirs := Messages())
+                    messages.take_in(teller.window, theirs, window)
+                if messages.level_out(window):
+                    level[factor, window] = messages
+            total.take_in(window, messages, window)
+        return total
+
+    def _tell(self, teller: Teller, messages: Messages) -> None:
+        teller.part.tell(self.unknown.name, messages, self.beliefs, teller.weight, self.only_pairs)
