@@ -60,10 +60,16 @@ class Unknown:
     def whole(self) -> Window:
         return self.windows[-1]._replace(start=0)
 
+    @cached_property
+    def _parts(self) -> dict[Window, Unknown]:
+        return {}
+
     def part(self, window: Window) -> Unknown:
-        given, latent = window.cut(self.given), self.layout.latent
-        layout = replace(self.layout, shape=given.shape, latent=None if latent is None else window.cut(latent))
-        return replace(self, layout=layout, given=given, windows=(window.within(window),))
+        if window not in self._parts:
+            given, latent = window.cut(self.given), self.layout.latent
+            layout = replace(self.layout, shape=given.shape, latent=None if latent is None else window.cut(latent))
+            self._parts[window] = replace(self, layout=layout, given=given, windows=(window.within(window),))
+        return self._parts[window]
 
 
 @dataclass

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
 from hydedsl.evaluate.counting import as_run, is_counted, run, spacings
 from hydedsl.inference.variational.tensors import Axis, Tensor, axes_of
 
 _ONE = Axis(1)
+_FEW_TO_ADD = 1000  # A sparse matrix takes longer to make.
 
 
 class Index:
@@ -54,8 +55,10 @@ class Index:
         view, count, others = array.transpose(self._order), len(self._gathered), self._other_axes
         if prod(view.shape[:count]) == 1:
             return Tensor.of(view.reshape(view.shape[count:]), others)
-        rows = np.broadcast_to(view, (*self._lengths, *view.shape[count:])).reshape(-1, *view.shape[count:])
-        return Tensor.of(rows.take(self._flat, axis=0), (*self._picked, *others))
+        if count == 1 and view.flags.c_contiguous:
+            return Tensor.of(view.take(self._picks[0], axis=0), (*self._picked, *others))
+        picks = (codes if length > 1 else 0 * codes for codes, length in zip(self._picks, view.shape, strict=False))
+        return Tensor.of(view[tuple(picks)], (*self._picked, *others))
 
     def spread(self, tensor: Tensor) -> np.ndarray:
         """The transpose of `read`: in each cell, the sum of the entries that read it."""
@@ -84,8 +87,10 @@ class SlidingIndex:
         self.axes = self._index.axes
 
     def read(self, array: np.ndarray) -> Tensor:
-        is_level = array.shape[self._place] == 1
-        return self._index.read(array[..., None] if is_level else sliding_window_view(array, self._length, self._place))
+        if array.shape[place := self._place] == 1:
+            return self._index.read(array[..., None])
+        shape = (*array.shape[:place], self._starts, *array.shape[place + 1 :], self._length)
+        return self._index.read(as_strided(array, shape, (*array.strides, array.strides[place]), writeable=False))
 
     def spread(self, tensor: Tensor) -> np.ndarray:
         by_start = np.moveaxis(self._index.spread(tensor), (self._place, -1), (0, 1))
@@ -113,6 +118,8 @@ def at_start(codes: Tensor, axis: Axis) -> Tensor:
 def _added_up(rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
     if rows.shape[1] == 1:
         return np.bincount(places, rows[:, 0], count)
+    if len(rows) * count <= _FEW_TO_ADD:
+        return 1.0 * (np.arange(count)[:, None] == places) @ rows
     return sparse.csc_array((np.ones(len(rows)), places, np.arange(len(rows) + 1)), (count, len(rows))) @ rows
 
 

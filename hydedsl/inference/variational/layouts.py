@@ -1,7 +1,7 @@
 """Which of a node's cells stay correlated: those of one vector, and those of nearby steps."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -37,19 +37,10 @@ class Layout:
     def own_axes(self) -> tuple[int, ...]:
         return tuple(axis for axis in (self.time, self.inner) if axis is not None)
 
-    @cached_property
+    @property
     def identity(self) -> np.ndarray:
         """The pairing that has 1 for each cell with itself."""
-        ndim = len(self.shape) + 2
-        code = 0 if self.inner is None else ramp(self.width, self.inner, ndim)
-        return 1.0 * ((ramp(self.lags + 1, ndim - 2, ndim) == 0) & (ramp(self.width, ndim - 1, ndim) == code))
-
-    @cached_property
-    def _order(self) -> list[int]:
-        """Of the node's axes, with two more of length 1 that stand in for the time and the inner axis."""
-        ndim = len(self.shape)
-        last = [ndim if self.time is None else self.time, ndim + 1 if self.inner is None else self.inner]
-        return [axis for axis in range(ndim + 2) if axis not in last] + last
+        return _identity(len(self.shape) + 2, self.inner, self.lags, self.width)
 
     def inward(self, array: np.ndarray) -> np.ndarray:
         """A view that ends in the time and the inner axis at their full lengths, and then any of a pairing."""
@@ -58,11 +49,12 @@ class Layout:
             lengths[axis] = self.shape[axis]
         view = array if array.shape == tuple(lengths) else np.broadcast_to(array, lengths)
         view = view[(*[slice(None)] * ndim, None, None)]
-        return view.transpose(*self._order, *range(ndim + 2, view.ndim))
+        return view.transpose(*_orders(ndim, self.time, self.inner)[0], *range(ndim + 2, view.ndim))
 
     def outward(self, array: np.ndarray) -> np.ndarray:
         ndim = len(self.shape)
-        return array.transpose(*np.argsort(self._order), *range(ndim + 2, array.ndim)).squeeze((ndim, ndim + 1))
+        back = _orders(ndim, self.time, self.inner)[1]
+        return array.transpose(*back, *range(ndim + 2, array.ndim)).squeeze((ndim, ndim + 1))
 
     def draws_inward(self, draws: np.ndarray) -> np.ndarray:
         return np.moveaxis(self.inward(np.moveaxis(draws, 0, -1)), -1, 0)
@@ -117,7 +109,7 @@ class Layout:
             pull[..., :-lag, :] += apply(bends[..., lag:, :, lag, :].swapaxes(-1, -2), moves[..., lag:, :])
         return self.outward(pull)
 
-    @cached_property
+    @property
     def _both_latent(self) -> np.ndarray:
         assert self.latent is not None
         return self.latent[..., None, None] & self.partners(self.latent)
@@ -160,6 +152,20 @@ class Layout:
             noise /= np.sqrt(-2 * bends[..., 0, 0])
         noise = np.moveaxis(self.outward(np.moveaxis(noise, 0, -1)), -1, 0)
         return noise if self.latent is None else noise * self.latent
+
+
+@lru_cache(maxsize=64)
+def _identity(ndim: int, inner: int | None, lags: int, width: int) -> np.ndarray:
+    code = 0 if inner is None else ramp(width, inner, ndim)
+    return 1.0 * ((ramp(lags + 1, ndim - 2, ndim) == 0) & (ramp(width, ndim - 1, ndim) == code))
+
+
+@cache
+def _orders(ndim: int, time: int | None, inner: int | None) -> tuple[list[int], list[int]]:
+    """Of a node's axes, with two more of length 1 that stand in for the time and the inner axis; and the way back."""
+    last = [ndim if time is None else time, ndim + 1 if inner is None else inner]
+    order = [axis for axis in range(ndim + 2) if axis not in last] + last
+    return order, np.argsort(order).tolist()
 
 
 def _precisions(bends: np.ndarray) -> np.ndarray:

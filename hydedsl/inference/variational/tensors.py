@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from string import ascii_letters
 from typing import NamedTuple
 
 import numpy as np
 
-_FEW_TO_SEARCH, _SMALL, _SMALL_AND_PLAIN = 5, 2000, 50_000
+from hydedsl.inference.variational.routes import Route, route_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +67,13 @@ def paired(operation: np.ufunc, one: Tensor, other: Tensor) -> Tensor:
 
 def contract(scale: float, tensors: Sequence[Tensor], axes: Collection[Axis], kept: Collection[Axis] = ()) -> Tensor:
     """The product, summed over all the `axes` but those `kept`. The result may be a view of one of the tensors."""
-    repeats, order, left, formula, path = _recipe(tuple([tensor.axes for tensor in tensors]), tuple(axes), tuple(kept))
+    repeats, order, left, route = _recipe(tuple([tensor.axes for tensor in tensors]), tuple(axes), tuple(kept))
     scale *= repeats * prod([float(tensor.array) for tensor in tensors if not tensor.axes])
     if not (arrays := [tensors[place].array for place in order]):
         return Tensor(np.array(scale))
     if scale != 1 and arrays[0].size < prod([axis.length for axis in left]):
         arrays[0], scale = arrays[0] * scale, 1
-    result = np.asarray(np.einsum(formula, *arrays, optimize=path))
+    result = np.asarray(route(*arrays))
     if scale != 1:
         result = np.multiply(result, scale, out=result if is_new(result, arrays) else np.empty(result.shape))
     return Tensor(result, left)
@@ -83,28 +82,15 @@ def contract(scale: float, tensors: Sequence[Tensor], axes: Collection[Axis], ke
 @lru_cache(maxsize=4096)
 def _recipe(
     inputs: tuple[tuple[Axis, ...], ...], axes: tuple[Axis, ...], kept: tuple[Axis, ...]
-) -> tuple[int, list[int], tuple[Axis, ...], str, list | bool]:
+) -> tuple[int, list[int], tuple[Axis, ...], Route]:
     """The length of the axes that no input has; the inputs with any, smallest first; the result's axes; the route."""
     present = tuple(dict.fromkeys(axis for own in inputs for axis in own))
     repeats = prod(axis.length for axis in axes if axis not in present and axis not in kept)
     order = sorted((at for at, own in enumerate(inputs) if own), key=lambda at: prod(a.length for a in inputs[at]))
     left = tuple(axis for axis in kept if axis in present)
     places = tuple(tuple(map(present.index, each)) for each in (*(inputs[at] for at in order), left))
-    return repeats, order, left, *_route(places, tuple(axis.length for axis in present))
+    return repeats, order, left, route_of(places, tuple(axis.length for axis in present))
 
 
 def is_new(result: np.ndarray, sources: Iterable[np.ndarray]) -> bool:
     return not any(np.may_share_memory(result, source) for source in sources)
-
-
-@lru_cache(maxsize=4096)
-def _route(places: tuple[tuple[int, ...], ...], lengths: tuple[int, ...]) -> tuple[str, list | bool]:
-    """The order of the pairs decides everything: the best makes no array over rows, columns and sources together."""
-    *inputs, output = ("".join(ascii_letters[place] for place in each) for each in places)
-    formula = f"{','.join(inputs)}->{output}"
-    is_plain = len(inputs) == 2 and (len(output) == len(lengths) or (inputs[0] == inputs[1] and not output))
-    if len(inputs) < 2 or prod(lengths) < (_SMALL_AND_PLAIN if is_plain else _SMALL):
-        return formula, False
-    blanks = [np.broadcast_to(0.0, [lengths[place] for place in each]) for each in places[:-1]]
-    search = "optimal" if len(inputs) <= _FEW_TO_SEARCH else "greedy"
-    return formula, np.einsum_path(formula, *blanks, optimize=(search, 2**60))[0]
