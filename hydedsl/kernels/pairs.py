@@ -46,4 +46,22 @@ def _backward(moves: np.ndarray, before: np.ndarray, smoothed: np.ndarray, chanc
     return entropy
 
 
-forward, backward = Kernel(_forward), Kernel(_backward)
+def _draw(moves: np.ndarray, before: np.ndarray, codes: np.ndarray, ends: np.ndarray) -> None:
+    """Paths from end to start, by draw, series and step. `codes` are uniform numbers at first."""
+    states, series, steps = before.shape
+    for path in range(len(codes)):
+        for member in range(series):
+            state = ends[path, member]
+            for step in range(steps - 1, -1, -1):
+                own, then, left = min(member, moves.shape[2] - 1), min(step, moves.shape[3] - 1), 0.0
+                for last in range(states):
+                    left += before[last, member, step] * moves[last, state, own, then]
+                left *= codes[path, member, step]
+                codes[path, member, step], later = state, state
+                for last in range(states):
+                    weight = before[last, member, step] * moves[last, later, own, then]
+                    state, left = last if weight > 0 and left >= 0 else state, left - weight
+            ends[path, member] = state
+
+
+forward, backward, draw = Kernel(_forward), Kernel(_backward), Kernel(_draw)

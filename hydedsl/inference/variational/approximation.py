@@ -24,6 +24,13 @@ class Moments(NamedTuple):
         return cls(chances, np.sqrt(variances.clip(0, out=variances), out=variances))
 
 
+class Closed(NamedTuple):
+    """A node's moments, but for the cells that are `lacking` a closed form."""
+
+    moments: Moments
+    lacking: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Approximation:
     """`drawer` gives draws of some of the plan's needed nodes, and `moments` those that have a closed form."""
@@ -35,7 +42,7 @@ class Approximation:
     trace: Sequence[float]
     has_settled: bool
     drawer: Callable[[Sequence[str]], Draws]
-    moments: Callable[[], Iterable[tuple[str, Moments]]] = tuple
+    moments: Callable[[], Iterable[tuple[str, Closed]]] = tuple
     shares: Mapping[str, float] = field(default_factory=dict)
     elbo_error: float = 0.0
 

@@ -1,7 +1,9 @@
 """Shares out the memory of a fit: what its beliefs leave goes to the work on a window, and to held covariances."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from math import prod
+
+import numpy as np
 
 from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.gaussian import Gaussian
@@ -31,7 +33,9 @@ class Budget:
         fitting = sum(self._lasting(each, added) for each in unknowns)
         fitting += sum(each.size for each in densities if has_a_dear_residual(each, structure.unknowns))
         ending = 2 * sum(results.values()) + sum(map(in_point, unknowns))
-        lasting = data + _FOR_MASKS * sum(cells[name] for name in {*given, *results}) + max(fitting, ending)
+        masks = _FOR_MASKS * sum(cells[name] for name in {*given, *results})
+        lasting = _in_arrays([*given.values(), *(own.array for each in densities for own in (*each.data, *each.codes))])
+        lasting += masks + max(fitting, ending)
         numbers = data + sum(size for name, size in results.items() if name not in given)
         self._spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
         varying = (each for each in unknowns if each.name in self.uneven or each.layout.time is not None)
@@ -50,3 +54,9 @@ class Budget:
         if is_gaussian and not unknown.has_curves and (unknown.name in added or unknown.is_coupled):
             return 5 * cells + variances
         return 3 * in_point(unknown) + 2 * variances
+
+
+def _in_arrays(arrays: Iterable[np.ndarray]) -> float:
+    """Views of one array count once."""
+    owners = (array.base if isinstance(array.base, np.ndarray) else array for array in arrays)
+    return sum({id(owner): owner.nbytes for owner in owners}.values()) / 8

@@ -38,10 +38,10 @@ class Cutter:
         self._of_densities = {(long_axis(each).length, for_density(each)) for each in structure.densities}
         self.unknowns = {name: each if each.windows else self._cut(each) for name, each in unknowns.items()}
 
-    def _stretches(self, length: int, cells: int = 0) -> list[tuple[int, int]]:
+    def _stretches(self, length: int, cells: float = 0) -> list[tuple[int, int]]:
         """None has a single row, which would pass for a level array."""
         alike = [
-            [(rows, size) for rows, size in sizes if length / 2 <= rows <= 2 * length] or [(length, 0)]
+            [(rows, size) for rows, size in sizes if _are_alike(rows, length)] or [(length, 0)]
             for sizes in (self._of_nodes, {*self._of_densities, (length, cells)})
         ]
         need, longest = sum(max(size for _, size in own) for own in alike), max(n for own in alike for n, _ in own)
@@ -56,7 +56,12 @@ class Cutter:
     def parts(self, density: Density) -> list[Part]:
         """Each reads all of a node that is picked in no order, so they are few if that is large."""
         axis, nodes, cells = long_axis(density), self.unknowns, for_density(density)
-        stretches = self._stretches(axis.length, cells)
+        spans = (
+            window.length / nodes[name].whole.length * in_belief(nodes[name])
+            for name, window in self._read_by(density)
+            if not _are_alike(nodes[name].whole.length, axis.length)
+        )
+        stretches = self._stretches(axis.length, max(cells, 3 * max(spans, default=0)))
         parts = _cut_at(density, axis, stretches)
         read = [dict(self._read_by(part)) for part in parts]
         large = [name for name in density.nodes if nodes[name].is_cut]
@@ -74,6 +79,10 @@ class Cutter:
             codes = [atom.codes[axis].array for term in density.terms for atom in term.atoms if atom.node == name]
             spans = [as_run(own) or range(own.min(), own.max() + 1) for own in codes]
             yield name, Window(axis, min(span.start for span in spans), max(span.stop for span in spans))
+
+
+def _are_alike(rows: int, others: int) -> bool:
+    return others / 2 <= rows <= 2 * others
 
 
 def _cut_at(density: Density, axis: Axis, stretches: Sequence[tuple[int, int]]) -> list[Density]:

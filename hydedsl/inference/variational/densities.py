@@ -13,7 +13,7 @@ from hydedsl.inference.variational.expansion import Expander, known, where
 from hydedsl.inference.variational.places import Place, Unsupposed, place_of
 from hydedsl.inference.variational.products import Product, Sum, nodes_in, scaled, times
 from hydedsl.inference.variational.statistics import LOG, LOG_2_PI, LOG_REST, VALUE, NotBlocks, Stat
-from hydedsl.inference.variational.tensors import Axis, contract
+from hydedsl.inference.variational.tensors import Axis, Tensor, contract
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Apply, Constant, Expr
 from hydedsl.network.laws import Choice, Draw, Law, Truncated
@@ -36,6 +36,14 @@ class Density:
     @property
     def terms(self) -> Sum:
         return [*self.plain, *self.precision, *self.residual]
+
+    @property
+    def data(self) -> list[Tensor]:
+        return [tensor for term in self.terms for tensor in term.data]
+
+    @property
+    def codes(self) -> list[Tensor]:
+        return [code for term in self.terms for atom in term.atoms for code in atom.codes]
 
     @property
     def nodes(self) -> list[str]:

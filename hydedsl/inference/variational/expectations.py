@@ -46,10 +46,10 @@ class Expectation:
 
     def with_data_of(self, other: Density) -> Expectation | None:
         """Another part of the same density, over windows as long, if it reads the same cells of them."""
-        codes = zip(_codes(self.density), _codes(other), strict=True)
+        codes = zip(self.density.codes, other.codes, strict=True)
         if self.density.axes != other.axes or not all(one is two or one.equals(two) for one, two in codes):
             return None
-        pairs = zip(_data(self.density), _data(other), strict=True)
+        pairs = zip(self.density.data, other.data, strict=True)
         arrays = {id(old.array): new.array for old, new in pairs if old.array is not new.array}
         if any(len(set(array.shape)) < array.ndim for array in arrays.values()):
             return None  # A monomial may have its diagonal.
@@ -64,11 +64,3 @@ class Expectation:
             list(map(changed, own)) for own in (self.weights, self.terms, self.others, self.pulls)
         )
         return Expectation(other, weights, terms, others, pulls, self.by_terms) if arrays else self
-
-
-def _codes(density: Density) -> Iterator[Tensor]:
-    return (code for term in density.terms for atom in term.atoms for code in atom.codes)
-
-
-def _data(density: Density) -> Iterator[Tensor]:
-    return (tensor for term in density.terms for tensor in term.data)

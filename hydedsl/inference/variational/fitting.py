@@ -15,7 +15,7 @@ from hydedsl.inference.options import Options
 from hydedsl.inference.variational.approximation import Approximation, Moments
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.passing import by_messages, describe
-from hydedsl.inference.variational.sampled import sampled_moments
+from hydedsl.inference.variational.sampled import completed
 from hydedsl.inference.variational.statistics import NotBlocks
 from hydedsl.inference.variational.structure import structure_of
 from hydedsl.plan import Plan
@@ -69,7 +69,7 @@ def sample(
     draws = _draws(fit, kept, (options.chains, options.draws), rng)
     with arithmetic():
         closed = dict(fit.moments())
-    moments = {**sampled_moments(fit, [name for name in plan.unsettled if name not in closed], draws, rng), **closed}
+    moments = completed(fit, closed, draws, rng)
     bound = _bound(fit)
     del fit  # Its beliefs make room for the result's copy of the data.
     maker = Groups(plan)

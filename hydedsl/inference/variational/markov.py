@@ -18,7 +18,7 @@ from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.sheets import Sheets
 from hydedsl.inference.variational.statistics import IMPOSSIBLE, PAIRS, STATES, Stat
 from hydedsl.inference.variational.windows import Window
-from hydedsl.kernels.pairs import backward, forward
+from hydedsl.kernels.pairs import backward, draw, forward
 
 _LEAST_LOG = -300.0  # An outlier must not rule a state out.
 
@@ -85,15 +85,19 @@ class Markov(Categorical):
         return replace(self, point=np.zeros(()), smoothed=smoothed)
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        shape, states = self.unknown.layout.shape, self.unknown.size
-        pairs = np.moveaxis(np.broadcast_to(self.moment(PAIRS), (states, states, *shape)), 2 + _time(self.unknown), 0)
-        steps, _, _, *others = pairs.shape
-        pairs = pairs.reshape(steps, states, states, -1)
-        codes, series = np.zeros((steps + 1, count, pairs.shape[-1])), np.arange(pairs.shape[-1])
-        for step, table in enumerate(pairs / pairs.sum(axis=2, keepdims=True).clip(1e-300)):
-            chances = table.swapaxes(0, 1)[:, codes[step].astype(np.intp), series]
-            codes[step + 1] = picked(chances, rng.random(codes.shape[1:]))
-        return np.moveaxis(codes[1:].reshape(steps, count, *others), 0, 1 + _time(self.unknown))
+        assert self.smoothed
+        unknown, ends = self.unknown, None
+        codes = rng.random((count, *unknown.layout.shape))
+        for window in reversed(unknown.windows):
+            before, chances = (_by_series(unknown, window, own, 1) for own in self.smoothed.chances[window])
+            if ends is None or not unknown.is_cut_in_time:
+                ends = picked(chances[:, None, :, -1], rng.random((count, chances.shape[1]))).astype(np.int64)
+            moves = _for_kernels(unknown, window, self.smoothed.moves[window])
+            own = np.moveaxis(window.cut(codes), 1 + _time(unknown), -1)
+            paths = np.array(own, order="C").reshape(count, *before.shape[1:])
+            draw(len(before) * paths.size, moves, np.array(before, order="C"), paths, ends)
+            own[...] = paths.reshape(own.shape)
+        return codes
 
 
 class _Smoother:
@@ -111,10 +115,11 @@ class _Smoother:
 
     def filtered(self, window: Window, moves: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chances before each step, and after the last. The first step reads only the first row of its moves."""
-        before = np.array(self._by_series(window, weights, 1))
+        before = np.array(_by_series(self._unknown, window, weights, 1), order="C")
         if (chances := self._filtered.get(window.start)) is None:
             chances = np.broadcast_to(ramp(len(before), 0, 2) == 0, before.shape[:2])
-        forward(len(before) * before.size, self._moves(window, moves), before, chances := chances.astype(float, "C"))
+        chances = chances.astype(float, "C")
+        forward(len(before) * before.size, _for_kernels(self._unknown, window, moves), before, chances)
         if self._unknown.is_cut_in_time:
             self._filtered[window.stop] = chances
         return before, chances
@@ -122,22 +127,25 @@ class _Smoother:
     def smoothed(self, window: Window, moves: np.ndarray, filtered: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         (before, last), shape = filtered, list(self._unknown.part(window).layout.shape)
         both, chances = np.stack([before, before]), self._smoothed.get(window.stop, last).copy()
-        entropy = backward(len(before) * before.size, self._moves(window, moves), before, both[1], chances)
+        moves = _for_kernels(self._unknown, window, moves)
+        entropy = backward(len(before) * before.size, moves, before, both[1], chances)
         self.entropies[window] = entropy + (0 if window.stop in self._smoothed else float(entr(last).sum()))
         if self._unknown.is_cut_in_time:
             self._smoothed[window.start] = chances
         steps = shape.pop(self._time)
         return np.moveaxis(both.reshape(2, -1, *shape, steps), -1, self._time)
 
-    def _by_series(self, window: Window, array: np.ndarray, front: int) -> np.ndarray:
-        """With so many axes of states in front."""
-        shape = (*[self._unknown.size] * front, *self._unknown.part(window).layout.shape)
-        array = np.moveaxis(np.broadcast_to(array, shape), self._time, -1)
-        return array.reshape(*shape[:front], prod(array.shape[front:-1]), -1)
 
-    def _moves(self, window: Window, moves: np.ndarray) -> np.ndarray:
-        moves = self._by_series(window, moves, 2)
-        return np.array(moves[:, :, : None if moves.strides[2] else 1, : None if moves.strides[3] else 1], order="C")
+def _by_series(unknown: Unknown, window: Window, array: np.ndarray, front: int) -> np.ndarray:
+    """With so many axes of states in front."""
+    shape = (*[unknown.size] * front, *unknown.part(window).layout.shape)
+    array = np.moveaxis(np.broadcast_to(array, shape), front + _time(unknown), -1)
+    return array.reshape(*shape[:front], prod(array.shape[front:-1]), -1)
+
+
+def _for_kernels(unknown: Unknown, window: Window, moves: np.ndarray) -> np.ndarray:
+    moves = _by_series(unknown, window, moves, 2)
+    return np.array(moves[:, :, : None if moves.strides[2] else 1, : None if moves.strides[3] else 1], order="C")
 
 
 def _moves(unknown: Unknown, window: Window, messages: Messages) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """Message passing, from a model's blocks to its approximation."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -9,8 +8,8 @@ import numpy as np
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
-from hydedsl.evaluate.pieces import Piece, by_node
-from hydedsl.inference.variational.approximation import Approximation, Draws, Moments
+from hydedsl.evaluate.pieces import Piece, by_node, cells_in
+from hydedsl.inference.variational.approximation import Approximation, Closed, Draws, Moments
 from hydedsl.inference.variational.beliefs import Belief
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.cellwise import Categorical
@@ -94,7 +93,7 @@ def _variances(belief: Belief) -> np.ndarray:
     return np.where(True if latent is None else latent, belief.covariance(), known)
 
 
-def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str, Moments]]:
+def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str, Closed]]:
     for each in beliefs.values():
         each.forget()
     others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
@@ -102,17 +101,22 @@ def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str
     for name in plan.unsettled:
         node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
         if node.labels is not None:
-            if isinstance(belief, Categorical) and name not in others:
+            if isinstance(belief, Categorical):
                 chances, latent = belief.by_parts(lambda part: part.moment(STATES)), belief.unknown.layout.latent
                 chances = chances if latent is None else np.where(latent | ~np.isnan(given), chances, np.nan)
-                yield name, Moments.of_chances(np.moveaxis(chances, 0, -1))
+                yield name, Closed(Moments.of_chances(np.moveaxis(chances, 0, -1)), cells_in(others.get(name, ())))
             continue
         if belief:
             is_its_point = isinstance(belief, GaussianBelief) and belief.unknown.layout.latent is None
             mean, variance = belief.point if is_its_point else belief.by_parts(_means), belief.by_parts(_variances)
         else:
             mean, variance = given, np.where(np.isnan(given), np.nan, 0)
-        with suppress(NotBlocks):
-            for piece in others.get(name, ()):
+        lacking = []
+        for piece in others.get(name, ()):
+            try:
                 mean = derived.written(piece, mean, variance)
-            yield name, Moments(np.array(mean, copy=mean is given or None), np.sqrt(variance, out=variance))
+            except NotBlocks:
+                lacking.append(piece)
+        if not cells_in(lacking).all():
+            moments = Moments(np.array(mean, copy=mean is given or None), np.sqrt(variance, out=variance))
+            yield name, Closed(moments, cells_in(lacking))

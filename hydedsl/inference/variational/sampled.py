@@ -1,44 +1,57 @@
 """The means and sds that have no closed form, from draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from hydedsl.inference.mcmc.outputs import Outputs
-from hydedsl.inference.variational.approximation import Approximation, Moments
+from hydedsl.inference.variational.approximation import Approximation, Closed, Moments
 from hydedsl.plan import Plan
 
 _ENOUGH_DRAWS, _FEWEST_DRAWS, _NUMBERS_FOR_MOMENTS, _NUMBERS_AT_ONCE = 1000, 100, 2e8, 2**22
 
 
-def sampled_moments(
-    fit: Approximation, names: Sequence[str], stored: Mapping[str, np.ndarray], rng: np.random.Generator
+def completed(
+    fit: Approximation, closed: Mapping[str, Closed], stored: Mapping[str, np.ndarray], rng: np.random.Generator
 ) -> dict[str, Moments]:
-    """From the stored draws if they are enough, and else from others that are not kept."""
-    plan, enough = fit.plan, [n for n in names if n in stored and np.prod(stored[n].shape[:2]) >= _ENOUGH_DRAWS]
-    sums = {name: _Sums(plan, name).add(stored[name]) for name in enough}
-    if rest := [name for name in names if name not in enough]:
+    """Of every node. The stored draws serve if they are enough, and else others that are not kept."""
+    plan, found = fit.plan, {name: own.moments for name, own in closed.items()}
+    keys: dict[str, tuple] = {name: () for name in plan.unsettled if name not in closed}
+    keys |= {name: _key(plan, name, own.lacking) for name, own in closed.items() if own.lacking.any()}
+    sums = {name: _Sums(plan, name, key) for name, key in keys.items()}
+    for name in (enough := [n for n in keys if n in stored and np.prod(stored[n].shape[:2]) >= _ENOUGH_DRAWS]):
+        sums[name].add(stored[name])
+    if rest := [name for name in keys if name not in enough]:
         outputs = Outputs(plan, rest, None)
-        cells, sums = sum(outputs.cells.values()), sums | {name: _Sums(plan, name) for name in rest}
+        cells = sum(outputs.cells.values())
         count = int(np.clip(_NUMBERS_FOR_MOMENTS // cells, _FEWEST_DRAWS, 4 * _ENOUGH_DRAWS))
         for part in outputs.parts(fit, np.empty((count, 0)), rng, max(1, _NUMBERS_AT_ONCE // cells)):
             for name, array in part.items():
                 sums[name].add(array[None])
-    return {name: own.moments() for name, own in sums.items()}
+    for name, own in sums.items():
+        if name in closed:
+            found[name].mean[keys[name]], found[name].sd[keys[name]] = own.moments()
+        else:
+            found[name] = own.moments()
+    return found
+
+
+def _key(plan: Plan, name: str, mask: np.ndarray) -> tuple:
+    return np.nonzero(np.broadcast_to(mask, plan.known.values[name].shape))
 
 
 class _Sums:
-    """Of a node's draws about the first, and of their squares; or of each label."""
+    """Of some cells' draws about the first, and of their squares; or of each label."""
 
-    def __init__(self, plan: Plan, name: str) -> None:
-        labels = plan.network.nodes[name].labels
+    def __init__(self, plan: Plan, name: str, key: tuple) -> None:
+        self._key, labels = key, plan.network.nodes[name].labels
         self._states = None if labels is None else len(plan.frame.labels_of(labels))
         self._count, self._centre = 0, np.zeros(())
         self._first = self._second = np.zeros(())
 
     @np.errstate(all="ignore")
     def add(self, by_chain: np.ndarray) -> "_Sums":
-        for draws in by_chain:
+        for draws in (own[(slice(None), *self._key)] for own in by_chain):
             if self._states:
                 counts = np.stack([(draws == code).sum(axis=0) for code in range(self._states)], axis=-1)
                 self._first = self._first + np.where(np.isnan(draws[0])[..., None], np.nan, counts)
