@@ -57,8 +57,7 @@ def moved_back(codes: np.ndarray, steps: np.ndarray) -> np.ndarray:
     if steps.size == 1 and (found := as_run(codes)):
         return run(found.start - steps.item(), found.stop - steps.item()).reshape(codes.shape)
     gaps, shape = np.unique(np.diff(steps.ravel())), np.broadcast_shapes(codes.shape, steps.shape)
-    is_even = len(gaps) < 2 and steps.size == max(steps.shape, default=1) and codes.size >= len(_FEW)
-    if not (is_even or steps.size == 1) or codes.min() < steps.max():
+    if len(gaps) > 1 or steps.size != max((1, *steps.shape)) or codes.min() < steps.max():
         return codes - steps
     lengths = (1,) * (codes.ndim - steps.ndim) + steps.shape
     own = [step - int(gaps.sum()) * (length > 1) for step, length in zip(spacings(codes), lengths, strict=True)]

@@ -1,12 +1,14 @@
 """The one place where draws and data become ArviZ's DataTree."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from hydedsl.errors import InferenceError
+from hydedsl.evaluate.counting import as_run
 from hydedsl.evaluate.pieces import by_node, cells_in
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.labels import label_text
@@ -42,7 +44,9 @@ class Groups:
         for dim in map(str, (*sizes, *dims)):
             if dim not in self._indexes:
                 labels = coordinate(self._coords[dim]) if dim in self._coords else np.arange(sizes[dim])
-                self._indexes[dim] = xr.Coordinates({dim: labels})
+                self._indexes[dim] = xr.Coordinates(
+                    {dim: pd.RangeIndex.from_range(found) if (found := as_run(labels)) else labels}
+                )
             coords.update(self._indexes[dim])
         return xr.Dataset(variables, coords)
 
@@ -148,10 +152,10 @@ def posterior_tree(
     draws: Mapping[str, np.ndarray],
     stats: Mapping[str, np.ndarray],
     attrs: Mapping[str, Any],
-    more: Mapping[str, xr.Dataset] | None = None,
+    more: Callable[[Groups], Mapping[str, xr.Dataset]] = lambda maker: {},
 ) -> xr.DataTree:
     maker = Groups(plan)
-    groups = {"posterior": maker.nodes(draws), **(more or {})}
+    groups = {"posterior": maker.nodes(draws), **more(maker)}
     if stats:
         groups["sample_stats"] = maker.dataset({name: xr.Variable(SAMPLE_DIMS, array) for name, array in stats.items()})
     return tree_of(groups | maker.data() | {FIT_GROUP: maker.fit()}, attrs)

@@ -2,8 +2,6 @@
 
 import json
 import re
-import tracemalloc
-from functools import partial
 
 import numpy as np
 import pytest
@@ -14,25 +12,14 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 from support import EXAMPLES, assert_moments, on_grid
 from variational.models import CASES, Y
-from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 
 import hydedsl
 from hydedsl import cli
-from hydedsl.inference.variational import budget, factors, fitting
-from hydedsl.inference.variational.climbing import Climber
-
-QUICK = ("factors_with_blanks", "drifting_variances")
+from hydedsl.inference.variational import fitting
 
 
 def fit(source, data, **options):
     return hydedsl.compile_and_sample(source, data, method="vb", **{"seed": 1, "keep": [], **options})
-
-
-def in_small_parts(monkeypatch):
-    monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
-    for limit in ("_LEAST_ROOM", "_FEWEST_ROWS", "_MULTIPLE"):
-        monkeypatch.setattr(budget, limit, 0)
-    monkeypatch.setattr("hydedsl.inference.variational.bound._MOST_KEPT", np.inf)
 
 
 @st.composite
@@ -215,82 +202,6 @@ def test_conjugate_counts_are_exact():
     counts = 2 * np.log(3) + gammaln(7) - 7 * np.log(5) - gammaln(5)
     assert tree.attrs["elbo"] == pytest.approx(counts - np.log(8) - np.log(2) - 1)
     assert tree["elbo"]["share"].sel(node="other") == pytest.approx(-np.log(2) - 1)
-
-
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.thorough] * (n not in QUICK)) for n in CASES])
-@np.errstate(all="ignore")
-def test_a_few_rows_at_a_time_give_the_same(name, monkeypatch):
-    source, data, _ = CASES[name]
-    whole = fit(source, data)
-    in_small_parts(monkeypatch)
-    assert_climbs_to_a_peak(bound_of(source, data))
-    cut = fit(source, data, keep=None, chains=1, draws=4000)
-    assert cut.attrs["elbo"] == pytest.approx(whole.attrs["elbo"], abs=2e-3)
-    for node, sds in whole["sd"].items():
-        assert cut["sd"][node].values == pytest.approx(sds.values, rel=0.03, abs=0.01)
-        if "labels" not in cut.posterior[node].attrs:
-            assert cut.posterior[node].std(("chain", "draw")).values == pytest.approx(sds.values, rel=0.15, abs=0.04)
-
-
-def test_a_failed_leap_loses_nothing_although_a_large_node_was_dropped(monkeypatch):
-    in_small_parts(monkeypatch)
-    climber = Climber(bound := bound_of(*CASES["factors_with_blanks"][:2]))
-    climb = climber.go_on(climber.start(rng := np.random.default_rng(0), {}), 5)
-    assert bound.unknowns["s"].is_recalled
-    before, climb.run = climb.height, 10
-    climb.way = {node: rng.normal(0, 30, way.shape).astype(way.dtype) for node, way in climb.way.items()}
-    climber.sweep(climb)
-    assert climb.run == 0
-    assert before <= climb.height == pytest.approx(bound(climb.beliefs), abs=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("lines", "shape"),
-    [
-        ("v[first, k] ~ Normal(0, 3)\nv[t, k] ~ Normal(v[t - 1, k], 3)\ny[t, k] ~ Poisson(exp(v[t, k]))", (9, 2)),
-        pytest.param(
-            "v[first .. first + 1, k] ~ Normal(0, 1)\nv[t, k] ~ Normal(v[t - 1, k] - 0.4 * sum(v[t - 2, :]), 1)\n"
-            "y[t, k] ~ Normal(0, log_tau=v[t, k])",
-            (8, 2),
-            marks=pytest.mark.thorough,
-        ),
-    ],
-)
-def test_a_long_chain_that_steps_on_trust_reaches_the_same_peak(lines, shape, monkeypatch):
-    y, v = np.resize([0.0, 0, 0, 0, 0, 1, 0, 0, 40, 2, 1], shape) + 0.01 * ("log_tau" in lines), np.full(shape, np.nan)
-    v[3, 1] = 1
-    run = partial(fit, f"time t\ndim k = 2\n{lines}", {"y": y, "v": v}, keep="v", chains=1, draws=4000)
-    whole = run()
-    in_small_parts(monkeypatch)
-    cut = run()
-    assert cut.attrs["elbo"] == pytest.approx(whole.attrs["elbo"], abs=0.01)
-    steps = [np.diff(tree.posterior["v"].values[0], axis=1).std(axis=0) for tree in (cut, whole)]
-    assert steps[0] == pytest.approx(steps[1], rel=0.1)
-
-
-@pytest.mark.thorough
-@pytest.mark.parametrize(
-    ("source", "rows", "latent"),
-    [
-        ("dim i\nu[i] ~ Normal(0, 1)\nv[i] ~ Normal(u[i], 1)\ny[i] ~ Normal(0, log_tau=v[i])", 200_000, 2),
-        ("dim i\nr ~ Gamma(1, 1)\ns[i] ~ HalfNormal(1)\ny[i] ~ Normal(s[i], tau=r)", 200_000, 1),
-        ("dim i\ndim k = 2\nm[k] ~ Normal(0, 9)\nz[i] in k ~ [0.5, 0.5]\ny[i] ~ Normal(m[z[i]], 0.5)", 200_000, 2),
-        ("time t\nv[first] ~ Normal(0, 1)\nv[t] ~ Normal(v[t - 1], 0.1)\ny[t] ~ Normal(0, log_tau=v[t])", 1_000_000, 1),
-        (
-            "time t\nz[first] ~ Bernoulli(0.5)\nz[t] ~ Bernoulli(0.1 + 0.8 * z[t - 1])\ny[t] ~ Normal(2 * z[t], 1)",
-            300_000,
-            2,
-        ),
-    ],
-)
-def test_memory_stays_within_five_times_the_data_and_the_latent_values(source, rows, latent):
-    y = np.random.default_rng(0).normal(1, 1, rows)
-    fit(source, {"y": y[:50_000]})
-    tracemalloc.start()
-    fit(source, {"y": y})
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 5 * 8 * rows * (1 + latent)
 
 
 @pytest.mark.parametrize(

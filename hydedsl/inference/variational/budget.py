@@ -37,11 +37,12 @@ class Budget:
         lasting = _in_arrays([*given.values(), *(own.array for each in densities for own in (*each.data, *each.codes))])
         lasting += masks + max(fitting, ending)
         numbers = data + sum(size for name, size in results.items() if name not in given)
-        self._spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
+        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
         varying = (each for each in unknowns if each.name in self.uneven or each.layout.time is not None)
         pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
-        self._room = min(max(self._spare - pairs, self._spare / 2), _MOST_ROOM)
-        self.share_held = max(self._spare - self._room, _LEAST_ROOM) / max(pairs, 1)
+        held = min(pairs, spare / 2) if pairs < 2 * spare else 0  # A small share would not pay for smaller windows.
+        self._room = min(spare - held, _MOST_ROOM)
+        self.share_held = max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
 
     def room(self, for_a_row: float) -> float:
         return max(self._room, _LEAST_ROOM, min(_FEWEST_ROWS * for_a_row, _MOST_FOR_ROWS))

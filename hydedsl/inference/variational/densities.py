@@ -10,7 +10,7 @@ from scipy.special import gammaln, log_ndtr
 from hydedsl.evaluate.cells import pad
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.inference.variational.expansion import Expander, known, where
-from hydedsl.inference.variational.places import Place, Unsupposed, place_of
+from hydedsl.inference.variational.places import Place, in_each_state, place_of
 from hydedsl.inference.variational.products import Product, Sum, nodes_in, scaled, times
 from hydedsl.inference.variational.statistics import LOG, LOG_2_PI, LOG_REST, VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.tensors import Axis, Tensor, contract
@@ -18,7 +18,6 @@ from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import Apply, Constant, Expr
 from hydedsl.network.laws import Choice, Draw, Law, Truncated
 
-_MOST_SUPPOSED = 2**28  # Cells times combinations of states.
 _POWER_TO_PRECISION = {"sigma": -2.0, "var": -1.0, "tau": 1.0}
 _PLAIN, _INVERSE = Stat("power"), Stat("power", -1.0)
 
@@ -61,14 +60,11 @@ class Density:
 
 def densities_of(expander: Expander, piece: Piece) -> list[Density]:
     place, codes, weight = place_of(piece)
-    while True:
-        try:
-            chances = Product(atoms=place.supposed)
-            return list(_Line(expander, piece, place, codes).densities(piece.law, [weight * chances]))
-        except Unsupposed as lack:
-            place = place.supposing(lack.cells, expander.counts[lack.cells.node])
-            if prod(axis.length for axis in place.axes) > _MOST_SUPPOSED:
-                raise NotBlocks(f"`{piece.node.name}` reads too many combinations of latent labels") from None
+
+    def find(place: Place) -> list[Density]:
+        return list(_Line(expander, piece, place, codes).densities(piece.law, [weight * Product(atoms=place.supposed)]))
+
+    return in_each_state(place, expander.counts, find, piece.node.name)
 
 
 def precision_of(parameters: dict[str, Expr]) -> tuple[Expr, float]:

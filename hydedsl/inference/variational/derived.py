@@ -1,7 +1,7 @@
 """The means and variances of the cells that have no belief of their own, where those are closed forms too."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from hydedsl.inference.variational.expansion import Expander
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.monomials import Beliefs, mean_of, total_of, variance_of
-from hydedsl.inference.variational.places import Place, Unsupposed, place_of
-from hydedsl.inference.variational.products import Sum
+from hydedsl.inference.variational.places import Place, in_each_state, place_of
+from hydedsl.inference.variational.products import Product, Sum, nodes_in
 from hydedsl.inference.variational.statistics import VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.structure import require_linear
 from hydedsl.inference.variational.tensors import Axis
@@ -52,25 +52,26 @@ class Derived:
             raise NotBlocks
         means = np.array(means, copy=means is self._plan.known.values[piece.node.name] or None)
         place, codes, _ = place_of(piece)
-        for start, density, windows in self._cutter.parts(self._density(piece, place)):
-            key = _key(codes, place.axes, density.axes, start)
+        whole = in_each_state(place, self._expander.counts, partial(self._density, piece), piece.node.name)
+        for start, density, windows in self._cutter.parts(whole):
+            key = _key(codes, place.axes, axes := density.axes[: len(place.axes)], start)
             beliefs = {**self._beliefs, **{name: self._beliefs[name].part(own) for name, own in windows.items()}}
-            for array, found in zip((means, variances), _moments(density, beliefs), strict=True):
+            for array, found in zip((means, variances), _moments(density, beliefs, len(axes)), strict=True):
                 array[key] = np.where(piece.mask[key], found, array[key])
         return means
 
     def _density(self, piece: Piece, place: Place) -> Density:
-        """Its residual is the cells' mean, and its plain terms are the variance of their noise."""
-        try:
-            if isinstance(law := piece.law, Draw):
-                spread, power = precision_of(given := dict(law.parameters))
-                terms, noise = self._expander(given["mu"], place), self._expander(spread, place, Stat("power", -power))
-            else:
-                terms, noise = self._expander(value_of(law), place), []
-        except Unsupposed:
-            raise NotBlocks from None
+        """Its residual is the mean, its plain terms the noise's variance, and its precision the states' chance."""
+        if isinstance(law := piece.law, Draw):
+            spread, power = precision_of(given := dict(law.parameters))
+            terms, noise = self._expander(given["mu"], place), self._expander(spread, place, Stat("power", -power))
+        else:
+            terms, noise = self._expander(value_of(law), place), []
         self._require_known(terms, noise)
-        return Density(piece.node.name, place.axes, noise, residual=terms)
+        labels = [atom.node for atom in place.supposed]
+        if len(set(labels) - nodes_in(terms)) < len(labels):
+            raise NotBlocks  # Two cells of one node need not be independent.
+        return Density(piece.node.name, place.axes, noise, [Product(atoms=place.supposed)], terms)
 
     def _require_known(self, terms: Sum, noise: Sum) -> None:
         curves: dict[str, set[str]] = {}
@@ -96,8 +97,17 @@ def _key(codes: Sequence[np.ndarray], whole: Sequence[Axis], axes: Sequence[Axis
     return Cells(tuple(codes), tuple(axis.length for axis in axes)).key
 
 
-def _moments(density: Density, beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:
+def _moments(density: Density, beliefs: Beliefs, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along the first axes, over the states of labels along the rest."""
     axes, unknowns = density.axes, {name: belief.unknown for name, belief in beliefs.items()}
-    means, variances = ([mean_of(term, axes, unknowns) for term in own] for own in (density.residual, density.plain))
-    variances += variance_of(density.residual, axes, unknowns)
-    return total_of(means, beliefs, axes).along(axes), total_of(variances, beliefs, axes).along(axes).clip(0)
+    sums = [
+        [mean_of(term, axes, unknowns) for term in own] for own in (density.precision, density.residual, density.plain)
+    ]
+    sums[-1] += variance_of(density.residual, axes, unknowns)
+    chances, means, variances = (total_of(own, beliefs, axes).along(axes) for own in sums)
+    if not (states := tuple(range(ndim, len(axes)))):
+        return means, variances.clip(0)
+    chances = np.broadcast_to(chances, (*chances.shape[:ndim], *(axis.length for axis in axes[ndim:])))
+    mean = np.sum(chances * means, states, keepdims=True)
+    spreads = np.where(chances > 0, chances * (variances.clip(0) + (means - mean) ** 2), 0)
+    return mean.squeeze(states), spreads.sum(states)

@@ -72,9 +72,12 @@ def sample(
     moments = completed(fit, closed, draws, rng)
     bound = _bound(fit)
     del fit  # Its beliefs make room for the result's copy of the data.
-    maker = Groups(plan)
-    groups = {g: maker.moments({name: getattr(moments[name], g) for name in plan.unsettled}) for g in Moments._fields}
-    return posterior_tree(plan, draws, {}, attrs, {**groups, "elbo": bound})
+
+    def groups(maker: Groups) -> dict[str, xr.Dataset]:
+        arrays = {g: {name: getattr(moments[name], g) for name in plan.unsettled} for g in Moments._fields}
+        return {**{group: maker.moments(own) for group, own in arrays.items()}, "elbo": bound}
+
+    return posterior_tree(plan, draws, {}, attrs, groups)
 
 
 def _to_store(plan: Plan, options: Options, keep: Sequence[str] | None) -> tuple[list[str], list[str]]:

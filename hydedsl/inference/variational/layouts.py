@@ -119,8 +119,8 @@ class Layout:
         return pairing if self.latent is None else np.where(self._both_latent, pairing, standard * self.identity)
 
     def of_latent(self, covariances: np.ndarray) -> np.ndarray:
-        """Those of known cells become 0, in place."""
-        return covariances if self.latent is None else np.multiply(covariances, self._both_latent, out=covariances)
+        """Those of known cells become 0."""
+        return covariances if self.latent is None else covariances * self._both_latent
 
     def entropies(self, log_sds: np.ndarray) -> np.ndarray:
         """By unit."""

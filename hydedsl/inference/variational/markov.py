@@ -151,6 +151,7 @@ def _for_kernels(unknown: Unknown, window: Window, moves: np.ndarray) -> np.ndar
 def _moves(unknown: Unknown, window: Window, messages: Messages) -> tuple[np.ndarray, np.ndarray]:
     """With 1 for the greatest that leads to each state; and the logarithm of what that was."""
     logs = window.levelled(messages.slopes.get(PAIRS, np.zeros([1] * (2 + len(unknown.layout.shape)))))
+    logs = np.broadcast_to(logs, (unknown.size, unknown.size, *logs.shape[2:]))
     return _chances(logs - (tops := logs.max(axis=0))), tops
 
 

@@ -84,8 +84,12 @@ def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
 
 
 def _means(belief: Belief) -> np.ndarray:
-    latent = belief.unknown.layout.latent
-    return np.where(True if latent is None else latent, belief.moment(VALUE), belief.unknown.given)
+    """A Gaussian's take the place of its point, of which nothing reads the cells that are not latent."""
+    is_its_point = isinstance(belief, GaussianBelief) and belief.point.flags.writeable
+    means = belief.point if is_its_point else belief.by_parts(lambda part: np.array(part.moment(VALUE)))
+    if (latent := belief.unknown.layout.latent) is not None:
+        np.copyto(means, belief.unknown.given, where=~latent)
+    return means
 
 
 def _variances(belief: Belief) -> np.ndarray:
@@ -98,17 +102,18 @@ def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str
         each.forget()
     others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
     derived = Derived(plan, cutter, beliefs)
-    for name in plan.unsettled:
+    # Labels come last, since their beliefs then make room.
+    for name in sorted(plan.unsettled, key=lambda name: plan.network.nodes[name].labels is not None):
         node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
         if node.labels is not None:
             if isinstance(belief, Categorical):
                 chances, latent = belief.by_parts(lambda part: part.moment(STATES)), belief.unknown.layout.latent
                 chances = chances if latent is None else np.where(latent | ~np.isnan(given), chances, np.nan)
+                belief.lighten()
                 yield name, Closed(Moments.of_chances(np.moveaxis(chances, 0, -1)), cells_in(others.get(name, ())))
             continue
         if belief:
-            is_its_point = isinstance(belief, GaussianBelief) and belief.unknown.layout.latent is None
-            mean, variance = belief.point if is_its_point else belief.by_parts(_means), belief.by_parts(_variances)
+            mean, variance = _means(belief), belief.by_parts(_variances)
         else:
             mean, variance = given, np.where(np.isnan(given), np.nan, 0)
         lacking = []

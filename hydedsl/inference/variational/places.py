@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
@@ -18,6 +19,7 @@ from hydedsl.inference.variational.statistics import STATES, NotBlocks
 from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.network.expressions import Lag, Position, references
 
+_MOST_SUPPOSED = 2**28  # Cells times combinations of states.
 _LEAST_FILLED = 0.1  # Of a grid, below which a list of its cells is quicker.
 
 
@@ -71,8 +73,7 @@ def place_of(piece: Piece) -> tuple[Place, list[np.ndarray], Product]:
     small = compact(mask)
     sides = [small.any(axis=tuple(other for other in places if other != axis)) for axis in places]
     sides = [places_of(np.broadcast_to(side, length)) for side, length in zip(sides, mask.shape, strict=True)]
-    if all(isinstance(index, Position | Lag | None) for ref in references(piece.law) for index in ref.indices):
-        # Nothing else is picked, so a run of rows is read without copying.
+    if not _picks_twice(piece):  # A run of rows is read without copying.
         sides = [run(own[0], own[-1] + 1) if own[-1] - own[0] < 2 * len(own) else own for own in sides]
     filled = np.count_nonzero(small) * (mask.size // small.size) / prod(map(len, sides))
     is_grid = filled >= _LEAST_FILLED or piece.event_axes
@@ -82,11 +83,28 @@ def place_of(piece: Piece) -> tuple[Place, list[np.ndarray], Product]:
     return place, codes, Product.of(place.tensor(mask[tuple(codes)])) if is_grid and filled < 1 else Product()
 
 
+def _picks_twice(piece: Piece) -> bool:
+    """From one node, by indexes. In a row that is not the piece's own, they might pick the same cell."""
+    refs = (ref for ref in references(piece.law) if not all(isinstance(i, Position | Lag | None) for i in ref.indices))
+    return max(Counter(ref.node for ref in refs).values(), default=0) > 1
+
+
 class Unsupposed(Exception):
     """These discrete cells need an axis for their states."""
 
     def __init__(self, cells: Atom) -> None:
         self.cells = cells
+
+
+def in_each_state[T](place: Place, counts: Mapping[str, int], find: Callable[[Place], T], name: str) -> T:
+    """Tries until the place has an axis for each discrete cell that is read, in the line of this node."""
+    while True:
+        try:
+            return find(place)
+        except Unsupposed as lack:
+            place = place.supposing(lack.cells, counts[lack.cells.node])
+            if prod(axis.length for axis in place.axes) > _MOST_SUPPOSED:
+                raise NotBlocks(f"`{name}` reads too many combinations of latent labels") from None
 
 
 class InASum(NotBlocks):
