@@ -14,7 +14,7 @@ from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 from variational.test_fits import fit
 
 from hydedsl.inference.variational import bound as bounds
-from hydedsl.inference.variational import budget, climbing, factors
+from hydedsl.inference.variational import budget, climbing, factors, structure
 from hydedsl.inference.variational.climbing import Climber
 
 QUICK = ("factors_with_blanks", "drifting_variances", "hidden_markov", "lags_with_blanks")
@@ -24,7 +24,7 @@ generated = settings(max_examples=15, deadline=None, derandomize=True, database=
 def in_small_parts(monkeypatch, held=0):
     monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
     monkeypatch.setattr(bounds, "_MOST_KEPT", np.inf)
-    for limit, value in {"_LEAST_ROOM": held, "_FEWEST_ROWS": 0, "_MULTIPLE": 0}.items():
+    for limit, value in {"_LEAST_ROOM": held, "_MOST_FOR_ROWS": 0, "_MULTIPLE": 0}.items():
         monkeypatch.setattr(budget, limit, value)
 
 
@@ -99,6 +99,20 @@ def test_chains_of_labels_are_exact_in_any_windows(states, shape, holds, seed):
     )
     stays = (np.diff(tree.posterior["z"].values[0]) == 0).mean(axis=0)
     assert stays == pytest.approx(chances @ (np.diff(paths) == 0), abs=0.04)
+
+
+def test_many_vectors_with_blanks_are_exact_in_the_kernel(monkeypatch):
+    monkeypatch.setattr(structure, "_WORTH_A_KERNEL", 0)
+    A, y = (rng := np.random.default_rng(0)).normal(size=(4, 3)), _holed(rng, rng.normal(size=(70, 4)))
+    source = "dim i\ndim d\ndim k\ninput A[d, k]\ns[i, k] ~ Normal(0, 1)\ny[i, d] ~ Normal(A[d, :] @ s[i, :], 1)"
+    tree, evidence = fit(source, {"A": A, "y": y}), 0
+    for row, values in enumerate(y):
+        seen, values = A[~np.isnan(values)], values[~np.isnan(values)]
+        covariances = np.linalg.inv(np.eye(3) + seen.T @ seen)
+        evidence += stats.multivariate_normal.logpdf(values, cov=seen @ seen.T + np.eye(len(seen)))
+        assert tree["mean"]["s"].values[row] == pytest.approx(covariances @ seen.T @ values)
+        assert tree["sd"]["s"].values[row] ** 2 == pytest.approx(covariances.diagonal())
+    assert tree.attrs["elbo"] == pytest.approx(evidence)
 
 
 def test_a_failed_leap_loses_nothing_although_a_large_node_was_dropped(monkeypatch):

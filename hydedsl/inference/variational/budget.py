@@ -14,7 +14,8 @@ from hydedsl.inference.variational.structure import Structure
 _MULTIPLE, _LEAST_SPARE = 4.5, 0.5  # Of the data and the latent values.
 _MOST_ROOM = 2**22  # What the cache holds.
 # With less, Python's own time would be most of a step.
-_LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**19
+_LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**20
+_MANY_ROWS = 2**13  # With fewer, cutting would cost much time to save a few megabytes.
 _FOR_MASKS = 0.3  # The plan's, for each cell.
 
 
@@ -44,8 +45,10 @@ class Budget:
         self._room = min(spare - held, _MOST_ROOM)
         self.share_held = max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
 
-    def room(self, for_a_row: float) -> float:
-        return max(self._room, _LEAST_ROOM, min(_FEWEST_ROWS * for_a_row, _MOST_FOR_ROWS))
+    def room(self, rows: int, need: float) -> float:
+        """For a step that would need so much if it took all its rows at once."""
+        least = _MOST_FOR_ROWS if rows < _MANY_ROWS else min(_FEWEST_ROWS * need / rows, _MOST_FOR_ROWS)
+        return max(self._room, _LEAST_ROOM, least)
 
     def _lasting(self, unknown: Unknown, added: Collection[str]) -> float:
         """Its points before and after a sweep and the way between them; or those of conjugate gradients."""

@@ -45,7 +45,7 @@ class Cutter:
             for sizes in (self._of_nodes, {*self._of_densities, (length, cells)})
         ]
         need, longest = sum(max(size for _, size in own) for own in alike), max(n for own in alike for n, _ in own)
-        rows = ceil(longest / max(ceil(need / self._budget.room(need / longest) - _LEEWAY), 1))
+        rows = ceil(longest / max(ceil(need / self._budget.room(longest, need) - _LEEWAY), 1))
         return list(pairwise([0, *range(rows := max(rows, 2), length - 1, rows), length]))
 
     def _cut(self, unknown: Unknown) -> Unknown:

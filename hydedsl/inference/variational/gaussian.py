@@ -114,7 +114,7 @@ class Gaussian(GaussianBelief):
                 aim = np.where(aim < 0, aim, belief.bends / 4)
             lengths = np.ones(height.shape)
             for halvings in range(_MOST_HALVINGS + 2):
-                mixed = belief.bends + lengths[..., None, None] * (aim - belief.bends) if halvings else aim
+                mixed = _between(layout, belief.bends, aim, lengths[..., None, None]) if halvings else aim
                 tried = self.stepped(self.unknown, belief.point, mixed, lengths * by_mean, longest)
                 reached = share.at(tried)
                 if not (fell := ~(reached[0] >= height - _ROUNDING * (1 + abs(height)))).any():
@@ -138,6 +138,11 @@ def sorted_out(layout: Layout, messages: Messages) -> tuple[np.ndarray, np.ndarr
     slopes = messages.slopes.get(VALUE, np.zeros([1] * len(layout.shape)))
     bends = messages.bends.get((VALUE, VALUE), 0 * layout.identity)
     return slopes, bends, {(stat,): weights for stat, weights in messages.slopes.items() if stat != VALUE}
+
+
+def _between(layout: Layout, bends: np.ndarray, aim: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """A lone cell's go by ratio. From a sharp start, its variance would else only double at each step."""
+    return bends + lengths * (aim - bends) if layout.own_axes else bends * (aim / bends) ** lengths
 
 
 def longest_step(curves: Curves) -> float:

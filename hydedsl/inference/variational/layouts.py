@@ -9,9 +9,10 @@ import numpy as np
 from hydedsl.evaluate.cells import ramp
 from hydedsl.inference.variational import regressions
 from hydedsl.inference.variational.statistics import LOG_2_PI
+from hydedsl.kernels.inverses import invert
 
 _STANDARD_ENTROPY = (1 + LOG_2_PI) / 2
-_WORTH_A_KERNEL, _WIDEST_FOR_KERNEL = 2**13, 48  # For many short vectors, LAPACK's calls outweigh its work.
+_FEWEST_FOR_KERNEL, _WIDEST_FOR_KERNEL = 16, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Layout:
     time: int | None = None
     lags: int = 0
     latent: np.ndarray | None = None
+    is_large: bool = False  # The whole node is worth waiting for a kernel.
 
     @property
     def width(self) -> int:
@@ -135,9 +137,9 @@ class Layout:
             covariances = -0.5 / bends
             step, log_sds = covariances[..., 0, 0] * slopes, np.log(covariances[..., 0, 0]) / 2
         else:
-            is_many = (bends := self.inward(bends)).size > _WORTH_A_KERNEL
-            solve = _solve_chains if self.lags or (is_many and self.width <= _WIDEST_FOR_KERNEL) else _solve_vectors
-            step, covariances, log_sds = map(self.outward, solve(bends, self.inward(slopes)))
+            sides = self.inward(bends), self.inward(slopes)
+            solved = _solve_chains(*sides) if self.lags else _solve_vectors(*sides, self.is_large)
+            step, covariances, log_sds = map(self.outward, solved)
         return step, self.of_latent(covariances), self.entropies(log_sds)
 
     def noise(self, bends: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -172,10 +174,17 @@ def _precisions(bends: np.ndarray) -> np.ndarray:
     return -(bends[..., 0, :] + bends[..., 0, :].swapaxes(-1, -2))
 
 
-def _solve_vectors(bends: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
-    log_sds = -np.log(np.diagonal(np.linalg.cholesky(precisions := _precisions(bends)), axis1=-2, axis2=-1))
-    covariances = np.linalg.inv(precisions)
-    return apply(covariances, slopes), covariances[..., None, :], log_sds.sum(axis=-1, keepdims=True)
+def _solve_vectors(bends: np.ndarray, slopes: np.ndarray, is_large: bool) -> tuple[np.ndarray, ...]:
+    units, width = bends.shape[:-3], bends.shape[-1]
+    if is_large and prod(units) >= _FEWEST_FOR_KERNEL and width <= _WIDEST_FOR_KERNEL:
+        squares = np.require(bends, requirements=["C", "W"]).reshape(-1, width, width)
+        covariances, log_sds = np.empty((*units, width, width)), np.zeros((*units, 1))
+        if not invert(np.inf, squares, covariances.reshape(squares.shape), log_sds.reshape(-1)):
+            raise np.linalg.LinAlgError
+    else:
+        roots = np.diagonal(np.linalg.cholesky(precisions := _precisions(bends)), axis1=-2, axis2=-1)
+        covariances, log_sds = np.linalg.inv(precisions), -np.log(roots).sum(axis=-1, keepdims=True)
+    return apply(covariances, slopes), covariances[..., None, :], log_sds
 
 
 def _solve_chains(bends: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -32,7 +32,7 @@ from hydedsl.plan import Plan
 
 _SHORT_VECTOR, _MOST_WORK = 64, 1e9  # A longer vector's covariances are kept if they take no more work than this.
 _WIDEST_BAND, _MOST_LAGS = 400, 53
-_MOST_PAIRS = 2**26
+_MOST_PAIRS, _WORTH_A_KERNEL = 2**26, 2**17
 
 _BY_FAMILY: dict[str, type[Belief]] = {
     "Normal": Gaussian,
@@ -173,7 +173,8 @@ def _unknown(expander: Expander, pieces: Sequence[Piece], uses: _Uses) -> Unknow
     step = node.axes.index(time.name) if time and time.name in node.axes else None
     latent = None if (mask := cells_in(pieces)).all() else np.broadcast_to(mask, shape)
     inner = _inner_axis(uses.squared, shape, step)
-    layout, is_coupled = Layout(shape, inner, latent=latent), False
+    is_large = inner is not None and prod(shape) * shape[inner] > _WORTH_A_KERNEL
+    layout, is_coupled = Layout(shape, inner, latent=latent, is_large=is_large), False
     if family is Gaussian and step is not None:
         reach = max((_lag(one.codes[step], other.codes[step], layout.width) for one, other in uses.squared), default=0)
         layout = replace(layout, time=step, lags=reach) if reach else layout
