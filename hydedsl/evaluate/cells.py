@@ -57,7 +57,7 @@ def either(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     return np.ones(other.shape, bool) if one.item() else other
 
 
-def _as_slice(index: Array) -> slice | None:
+def as_slice(index: Array) -> slice | None:
     """The slice that an index along one axis amounts to, if any."""
     if is_symbolic(index) or index.size != max(index.shape, default=1) or not index.size:
         return None
@@ -81,7 +81,7 @@ def take(array: Array, indices: Sequence[Array], ndim: int) -> Array:
     sliced: dict[int, int] = {}
     gathered: dict[int, Array] = {}
     for index, span, length in zip(indices, spans, shape_of(array), strict=True):
-        part = _as_slice(index) if all(taken.count(axis) == 1 for axis in span) else None
+        part = as_slice(index) if all(taken.count(axis) == 1 for axis in span) else None
         if part and not span:
             key.append(part.start)
             continue
@@ -159,7 +159,7 @@ class Cells:
     @cached_property
     def key(self) -> tuple:
         """What indexes these cells in the node's array."""
-        runs = tuple(map(_as_slice, self.indices))
+        runs = tuple(map(as_slice, self.indices))
         in_order = len(runs) == len(self.full_shape) and all(
             index.size == index.shape[axis] == self.full_shape[axis] for axis, index in enumerate(self.indices)
         )

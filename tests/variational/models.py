@@ -164,6 +164,16 @@ def hidden_markov(A, mu, z):
 
 
 @case(
+    "time t\nmu ~ Normal(2, 1)\nb[first] ~ Bernoulli(0.5)\nb[t] ~ Bernoulli(0.3 + 0.5 * b[t - 1])\n"
+    "y[t] ~ Normal(if b[t] then mu else 0, 1)",
+    y=Y,
+)
+def switches(mu, b):
+    steps = stats.bernoulli.logpmf(b[:, 1:], 0.3 + 0.5 * b[:, :-1])
+    return normal(mu, 2), np.full(len(b), np.log(0.5)), steps, normal(Y, b * mu[:, None])
+
+
+@case(
     "dim i\ndim k = {a, b}\ndim v = 3\nB[k, :v] ~ Dirichlet(2)\nr[k] ~ Gamma(2, 1)\nu ~ Normal(0, 1)\n"
     "z[i] in k ~ [0.4, 0.6]\nword[i] in v ~ Categorical(B[z[i], :])\nn[i] ~ Poisson(r[z[i]] * exp(u))",
     word=A + 1,

@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given, settings
@@ -194,6 +195,35 @@ def test_a_dirichlet_that_is_read_across_its_draws_is_refused():
     source = "dim k = 2\ndim j = 2\nA[j, :k] ~ Dirichlet(1)\nz in j ~ Categorical(A[:, 1])"
     with pytest.raises(hydedsl.ModelError, match="sum to 1"):
         fit(source, {"z": 1})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "s[who, t] - s[who, t - 1]",
+        "sum(s[who, t - k] for k)",
+        "if t > first then s[who, t - 1] else 7",
+        "twice[who, t - 1] * m[1]",
+        "max(s[who, t - 1], 0)",
+        "m[1] + log(t - 1)",
+        "m[z[who, t - 1]]",
+        "y[who, t - 1] * m[z[who, t]]",
+        "1 / (z[who, t] - 1)",
+        "sqrt(z[who, t] - 2) + m[1]",
+    ],
+)
+def test_a_computed_cell_has_moments_only_where_its_draws_are_numbers(line):
+    source = f"""dim who\ntime t per who\ndim k = 2\nm[k] ~ Normal(k, 1)\nz[who, t] in k ~ [0.5, 0.5]
+    s[who, first] ~ Normal(0, 1)
+    s[who, t] ~ Normal(s[who, t - 1], 1)
+    twice[who, t] = 2 * s[who, t]
+    y[who, t] ~ Normal(s[who, t] + m[z[who, t]], 3)
+    d[who, t] = {line}"""
+    data = pd.DataFrame({"who": [1, 1, 1, 2, 2, 2], "t": [1, 2, 3, 3, 4, 5], "y": Y})
+    tree = fit(source, data, keep="d")
+    draws = tree.posterior["d"].values.reshape(-1, 2, 5)
+    assert (np.isfinite(tree["mean"]["d"].values) == (is_number := np.isfinite(draws).all(axis=0))).all()
+    assert tree["mean"]["d"].values[is_number] == pytest.approx(draws[:, is_number].mean(axis=0), abs=0.4)
 
 
 def test_conjugate_counts_are_exact():

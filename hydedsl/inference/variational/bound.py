@@ -19,7 +19,7 @@ from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.telling import Emphasis, Telling
 
 _MOST_HALVINGS, _HALVINGS_TO_RISE, _ROUNDING = 8, 32, 1e-12
-_MOST_KEPT = 0.5
+_SHARE_KEPT = 0.5  # Of what a recalled node saves, for the beliefs that it then keeps.
 
 
 class Bound:
@@ -41,7 +41,7 @@ class Bound:
                 told = self.told(unknown.name, {})
                 read = (told if unknown.family is Markov else told.of_pairs).read
                 is_in_order = all(own.window != unknown.whole for own in told.tellers)
-                is_worth_it = sum(in_belief(self.unknowns[name]) for name in read) < _MOST_KEPT * for_pairs(unknown)
+                is_worth_it = sum(in_belief(self.unknowns[name]) for name in read) < _SHARE_KEPT * for_pairs(unknown)
                 if is_in_order and is_worth_it and chosen.isdisjoint(read):
                     chosen, kept = chosen | {unknown.name}, kept | read
                     yield unknown

@@ -277,7 +277,7 @@ class Categorical(Cellwise):
         return given == ramp(self.unknown.size, 0, given.ndim + 1) if stat == STATES else super()._given(stat)
 
     def _covariance(self, one: Stat, other: Stat) -> np.ndarray:
-        return self._chances[0][0] * self._chances[0][1]
+        return self._moment(STATES).prod(axis=0)
 
     def _entropies(self) -> np.ndarray:
         return self._chances[1]

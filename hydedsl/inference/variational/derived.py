@@ -1,6 +1,7 @@
 """The means and variances of the cells that have no belief of their own, where those are closed forms too."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from hydedsl.inference.variational.products import Product, Sum, nodes_in
 from hydedsl.inference.variational.statistics import VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.structure import require_linear
 from hydedsl.inference.variational.tensors import Axis
+from hydedsl.inference.variational.undefined import WaryExpander, undefined_in, unmarked
 from hydedsl.inference.variational.windows import Window
 from hydedsl.network.laws import Draw, value_of
 from hydedsl.network.network import reachable
@@ -34,7 +36,7 @@ class Derived:
     @cached_property
     def _expander(self) -> Expander:
         pieces = (*self._plan.needed, *self._plan.afterwards)
-        return Expander(self._plan, [piece for piece in pieces if not piece.is_random])
+        return WaryExpander(self._plan, [piece for piece in pieces if not piece.is_random])
 
     @cached_property
     def _drawn_later(self) -> set[str]:
@@ -53,11 +55,17 @@ class Derived:
         means = np.array(means, copy=means is self._plan.known.values[piece.node.name] or None)
         place, codes, _ = place_of(piece)
         whole = in_each_state(place, self._expander.counts, partial(self._density, piece), piece.node.name)
+        is_undefined = undefined_in(whole.terms, place.axes)
+        whole = replace(whole, plain=unmarked(whole.plain), residual=unmarked(whole.residual))
         for start, density, windows in self._cutter.parts(whole):
             key = _key(codes, place.axes, axes := density.axes[: len(place.axes)], start)
             beliefs = {**self._beliefs, **{name: self._beliefs[name].part(own) for name, own in windows.items()}}
             for array, found in zip((means, variances), _moments(density, beliefs, len(axes)), strict=True):
                 array[key] = np.where(piece.mask[key], found, array[key])
+        if is_undefined.any():
+            key = _key(codes, place.axes, place.axes, 0)
+            for array in (means, variances):
+                array[key] = np.where(is_undefined & piece.mask[key], np.nan, array[key])
         return means
 
     def _density(self, piece: Piece, place: Place) -> Density:
@@ -67,7 +75,7 @@ class Derived:
             terms, noise = self._expander(given["mu"], place), self._expander(spread, place, Stat("power", -power))
         else:
             terms, noise = self._expander(value_of(law), place), []
-        self._require_known(terms, noise)
+        self._require_known(unmarked(terms), unmarked(noise))
         labels = [atom.node for atom in place.supposed]
         if len(set(labels) - nodes_in(terms)) < len(labels):
             raise NotBlocks  # Two cells of one node need not be independent.

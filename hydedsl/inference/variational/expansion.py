@@ -63,7 +63,7 @@ class Expander:
     def __call__(self, expr: Expr, place: Place, form: Stat = VALUE) -> Sum:
         if self.is_data(expr):
             try:
-                return self._known(self.data(expr, place), place, form)
+                return self.of_data(self.data(expr, place), place, form)
             except InASum:
                 pass
         match expr:
@@ -115,6 +115,10 @@ class Expander:
             inside = self.plan.known.take(piece.mask, codes, place.scope.ndim) > 0
             terms += where(inside, place, self, value_of(piece.law), place.within(piece, codes), form)
         return terms
+
+    def of_data(self, values: np.ndarray, place: Place, form: Stat) -> Sum:
+        """An expression's own values, unlike those of a node whose other cells are computed."""
+        return self._known(values, place, form)
 
     def _known(self, values: np.ndarray, place: Place, form: Stat) -> Sum:
         self.has_doubts |= form == LOG and bool((values <= 0).any())

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
-from hydedsl.evaluate.counting import as_run, is_counted, run, spacings
+from hydedsl.evaluate.cells import as_slice
+from hydedsl.evaluate.counting import is_counted, run, spacings
 from hydedsl.inference.variational.tensors import Axis, Tensor, axes_of
 
 _ONE = Axis(1)
@@ -22,7 +23,7 @@ class Index:
         used = [axis for code in codes for axis in code.axes]
         self._slices, self._sliced, self._gathered = list[slice](), dict[int, Axis](), list[int]()
         for place, code in enumerate(codes):
-            part = _as_slice(code.array) if all(used.count(axis) == 1 for axis in code.axes) else None
+            part = as_slice(code.array) if all(used.count(axis) == 1 for axis in code.axes) else None
             self._slices.append(part or slice(0, shape[place]))
             if not part:
                 self._gathered.append(place)
@@ -124,11 +125,4 @@ def _added_up(rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
 
 
 def is_a_slice(codes: Tensor) -> bool:
-    return bool(_as_slice(codes.array))
-
-
-def _as_slice(codes: np.ndarray) -> slice | None:
-    if codes.ndim > 1:
-        return None
-    is_run = not codes.ndim or as_run(codes) or (np.diff(codes) == 1).all()
-    return slice(int(codes.flat[0]), int(codes.flat[0]) + codes.size) if is_run else None
+    return bool(as_slice(codes.array))

@@ -34,7 +34,7 @@ class _Smoothed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Markov(Categorical):
-    """At a start its steps are independent. Once it is `smoothed` it has no use for a point."""
+    """At a start its steps are independent, with its point as their chances. After that it is `smoothed`."""
 
     smoothed: _Smoothed | None = None
     can_move = False

@@ -55,7 +55,7 @@ class Place:
         return Tensor.of(array, self.axes)
 
     def codes(self, codes: Sequence[np.ndarray], shape: Sequence[int]) -> tuple[Tensor, ...]:
-        """Any that lie outside are in a branch that is not taken."""
+        """Any that lie outside become the nearest. In a density they are in a branch that is not taken."""
         valid = (
             own if lies_within(own, length) else np.nan_to_num(own).clip(0, length - 1)
             for own, length in zip(codes, shape, strict=True)

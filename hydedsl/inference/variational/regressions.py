@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from hydedsl.jit import Kernel
 from hydedsl.kernels import bands
 
 
@@ -48,7 +49,7 @@ def shaken(factor: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return pushed_on(factor, noise)
 
 
-def _through(kernel: bands.Kernel, factor: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _through(kernel: Kernel, factor: np.ndarray, values: np.ndarray) -> np.ndarray:
     series = np.broadcast_shapes(own := factor.shape[:-4], values.shape[:-2])
     result = np.array(np.broadcast_to(values, (*series, *values.shape[-2:])), order="C")
     chosen = np.broadcast_to(np.arange(prod(own)).reshape(own), series).flatten()

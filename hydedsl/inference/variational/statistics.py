@@ -23,9 +23,12 @@ class Stat(NamedTuple):
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """Of known values; and 0 where they are not known, or do not suit it."""
-        with np.errstate(all="ignore"):
-            found = np.asarray(_FUNCTIONS[self.kind](values, self.order), float)
+        found = self.as_it_is(values)
         return found if np.isfinite(found).all() else np.nan_to_num(found, posinf=0, neginf=IMPOSSIBLE)
+
+    def as_it_is(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(_FUNCTIONS[self.kind](values, self.order), float)
 
 
 VALUE, LOG, LOG_REST, RAMP = Stat("value"), Stat("log"), Stat("log of the rest"), Stat("ramp")

@@ -113,9 +113,9 @@ def _require_valid(plan: Plan) -> None:
                 message = f"with this data, {plan.frame.cell_name(piece.node, fault.cell)} is undefined: {fault.words}"
                 raise InferenceError(message, piece.law.span)
             if law.family.name == "Poisson":
-                is_counted = site.cells.read(evaluator.values[piece.node.name]) > 0
+                has_counts = site.cells.read(evaluator.values[piece.node.name]) > 0
                 is_taken = True if branch.taken is None else branch.taken > 0
-                _require_possible(plan, site, is_taken & is_counted & (law.parameters["mu"] == 0))
+                _require_possible(plan, site, is_taken & has_counts & (law.parameters["mu"] == 0))
 
 
 def _require_possible(plan: Plan, site: Site, is_impossible: np.ndarray) -> None:
