@@ -16,7 +16,7 @@ from variational.models import CASES, Y
 
 import hydedsl
 from hydedsl import cli
-from hydedsl.inference.variational import fitting
+from hydedsl.inference.variational import fitting, sampled
 
 
 def fit(source, data, **options):
@@ -209,6 +209,8 @@ def test_a_dirichlet_that_is_read_across_its_draws_is_refused():
         "m[z[who, t - 1]]",
         "y[who, t - 1] * m[z[who, t]]",
         "1 / (z[who, t] - 1)",
+        "later[who, t - 1] + s[who, t]",
+        "if later[who, t] > 0 then s[who, t] else 7",
         "sqrt(z[who, t] - 2) + m[1]",
     ],
 )
@@ -217,6 +219,7 @@ def test_a_computed_cell_has_moments_only_where_its_draws_are_numbers(line):
     s[who, first] ~ Normal(0, 1)
     s[who, t] ~ Normal(s[who, t - 1], 1)
     twice[who, t] = 2 * s[who, t]
+    later[who, t] ~ Normal(s[who, t], 1)
     y[who, t] ~ Normal(s[who, t] + m[z[who, t]], 3)
     d[who, t] = {line}"""
     data = pd.DataFrame({"who": [1, 1, 1, 2, 2, 2], "t": [1, 2, 3, 3, 4, 5], "y": Y})
@@ -224,6 +227,23 @@ def test_a_computed_cell_has_moments_only_where_its_draws_are_numbers(line):
     draws = tree.posterior["d"].values.reshape(-1, 2, 5)
     assert (np.isfinite(tree["mean"]["d"].values) == (is_number := np.isfinite(draws).all(axis=0))).all()
     assert tree["mean"]["d"].values[is_number] == pytest.approx(draws[:, is_number].mean(axis=0), abs=0.4)
+
+
+def test_blank_counts_and_labels_have_the_moments_of_their_draws(monkeypatch):
+    source = """dim i\ndim k = 2\ndim v = {a, b, c}\nB[k, :v] ~ Dirichlet(2)\nr[k] ~ Gamma(2, 1)\nu ~ Normal(0, 1)
+    p[k] ~ Beta(2, 2)
+    z[i] in k ~ [0.4, 0.6]
+    word[i] in v ~ Categorical(B[z[i], :])
+    hit[i] ~ Bernoulli(1 - p[z[i]])
+    n[i] ~ Poisson(i * r[z[i]] * exp(u))"""
+    data = {"word": [None, "a", "c", "c"], "hit": [1, None, 0, 0], "n": [0, 1, None, 9]}
+    draws = fit(source, data, keep=list(data), chains=1, draws=40_000).posterior
+    monkeypatch.setattr(sampled, "Outputs", None)
+    tree = fit(source, data)
+    for node in data:
+        values = draws[node].values[0, ..., None] == range(3) if node == "word" else draws[node].values[0]
+        assert tree["mean"][node].values == pytest.approx(values.mean(axis=0), rel=0.02, abs=0.01)
+        assert tree["sd"][node].values == pytest.approx(values.std(axis=0), rel=0.04)
 
 
 def test_conjugate_counts_are_exact():

@@ -19,7 +19,7 @@ from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.telling import Emphasis, Telling
 
 _MOST_HALVINGS, _HALVINGS_TO_RISE, _ROUNDING = 8, 32, 1e-12
-_SHARE_KEPT = 0.5  # Of what a recalled node saves, for the beliefs that it then keeps.
+_SHARE_KEPT = 1.0  # Of what a recalled node saves, for the beliefs that it then keeps.
 
 
 class Bound:

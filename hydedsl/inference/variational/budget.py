@@ -14,7 +14,7 @@ from hydedsl.inference.variational.structure import Structure
 _MULTIPLE, _LEAST_SPARE = 4.5, 0.5  # Of the data and the latent values.
 _MOST_ROOM = 2**22  # What the cache holds.
 # With less, Python's own time would be most of a step.
-_LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**20
+_LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**19
 _MANY_ROWS = 2**13  # With fewer, cutting would cost much time to save a few megabytes.
 _FOR_MASKS = 0.3  # The plan's, for each cell.
 

@@ -97,10 +97,13 @@ class Expander:
         """Where each branch is, and then the `else`."""
         rest = place.scope.constant(True)
         for condition in conditions:
-            holds = abs(self.data(condition, place)) > 0
+            holds = self.holds(condition, place)
             yield rest & holds
             rest = rest & ~holds
         yield rest
+
+    def holds(self, condition: Expr, place: Place) -> np.ndarray:
+        return abs(self.data(condition, place)) > 0
 
     def cells(self, name: str, codes: Sequence[np.ndarray], place: Place, form: Stat) -> Sum:
         codes, given = [pad(own, place.scope.ndim) for own in codes], self.plan.known.values[name]
@@ -142,7 +145,7 @@ class Expander:
         inner, own = inner if expr.over else inner.at(*entry), inner.axes[len(place.axes) :]
         weights = inner.scope.constant(True) if present is None else pad(present, inner.scope.ndim)
         if expr.where:
-            weights = weights & (abs(self.data(expr.where, inner)) > 0)
+            weights = weights & self.holds(expr.where, inner)
         if expr.function == "mean":
             places = tuple(range(len(place.axes), len(inner.axes)))
             repeats = prod(axis.length for axis in own) / prod(weights.shape[len(place.axes) :])

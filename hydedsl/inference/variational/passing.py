@@ -1,6 +1,6 @@
 """Message passing, from a model's blocks to its approximation."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,18 +8,14 @@ import numpy as np
 from hydedsl.errors import InferenceError
 from hydedsl.evaluate.forward import fill
 from hydedsl.evaluate.order import in_order
-from hydedsl.evaluate.pieces import Piece, by_node, cells_in
-from hydedsl.inference.variational.approximation import Approximation, Closed, Draws, Moments
-from hydedsl.inference.variational.beliefs import Belief
+from hydedsl.evaluate.pieces import by_node
+from hydedsl.inference.variational.approximation import Approximation, Draws
 from hydedsl.inference.variational.bound import Bound
-from hydedsl.inference.variational.cellwise import Categorical
 from hydedsl.inference.variational.climbing import Climber
-from hydedsl.inference.variational.cutting import Cutter
-from hydedsl.inference.variational.derived import Derived
-from hydedsl.inference.variational.gaussian import Gaussian, GaussianBelief
+from hydedsl.inference.variational.closed import closed_moments
+from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.propriety import require_proper
-from hydedsl.inference.variational.statistics import STATES, VALUE, NotBlocks
 from hydedsl.inference.variational.structure import Structure
 from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
@@ -43,7 +39,7 @@ def by_messages(
         climb.trace,
         climb.has_settled,
         partial(_drawer, plan, beliefs),
-        partial(_moments, plan, bound.cutter, beliefs),
+        partial(closed_moments, plan, bound.cutter, beliefs),
         {name: shares[name] for name in plan.network.nodes if name in shares},
     )
 
@@ -81,47 +77,3 @@ def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
         return {name: evaluator.values[name] for name in names}
 
     return draws
-
-
-def _means(belief: Belief) -> np.ndarray:
-    """A Gaussian's take the place of its point, of which nothing reads the cells that are not latent."""
-    is_its_point = isinstance(belief, GaussianBelief) and belief.point.flags.writeable
-    means = belief.point if is_its_point else belief.by_parts(lambda part: np.array(part.moment(VALUE)))
-    if (latent := belief.unknown.layout.latent) is not None:
-        np.copyto(means, belief.unknown.given, where=~latent)
-    return means
-
-
-def _variances(belief: Belief) -> np.ndarray:
-    latent, known = belief.unknown.layout.latent, np.where(np.isnan(belief.unknown.given), np.nan, 0)
-    return np.where(True if latent is None else latent, belief.covariance(), known)
-
-
-def _moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str, Closed]]:
-    for each in beliefs.values():
-        each.forget()
-    others: Mapping[str, list[Piece]] = by_node([*(p for p in plan.needed if not p.is_random), *plan.afterwards])
-    derived = Derived(plan, cutter, beliefs)
-    # Labels come last, since their beliefs then make room.
-    for name in sorted(plan.unsettled, key=lambda name: plan.network.nodes[name].labels is not None):
-        node, given, belief = plan.network.nodes[name], plan.known.values[name], beliefs.get(name)
-        if node.labels is not None:
-            if isinstance(belief, Categorical):
-                chances, latent = belief.by_parts(lambda part: part.moment(STATES)), belief.unknown.layout.latent
-                chances = chances if latent is None else np.where(latent | ~np.isnan(given), chances, np.nan)
-                belief.lighten()
-                yield name, Closed(Moments.of_chances(np.moveaxis(chances, 0, -1)), cells_in(others.get(name, ())))
-            continue
-        if belief:
-            mean, variance = _means(belief), belief.by_parts(_variances)
-        else:
-            mean, variance = given, np.where(np.isnan(given), np.nan, 0)
-        lacking = []
-        for piece in others.get(name, ()):
-            try:
-                mean = derived.written(piece, mean, variance)
-            except NotBlocks:
-                lacking.append(piece)
-        if not cells_in(lacking).all():
-            moments = Moments(np.array(mean, copy=mean is given or None), np.sqrt(variance, out=variance))
-            yield name, Closed(moments, cells_in(lacking))

@@ -8,7 +8,7 @@ from hydedsl.inference.mcmc.outputs import Outputs
 from hydedsl.inference.variational.approximation import Approximation, Closed, Moments
 from hydedsl.plan import Plan
 
-_ENOUGH_DRAWS, _FEWEST_DRAWS, _NUMBERS_FOR_MOMENTS, _NUMBERS_AT_ONCE = 1000, 100, 2e8, 2**20
+_ENOUGH_DRAWS, _FEWEST_DRAWS, _NUMBERS_FOR_MOMENTS, _NUMBERS_AT_ONCE = 1000, 100, 2e8, 2**21
 
 
 def completed(

@@ -43,7 +43,10 @@ class Sheets:
         """Any rows, whichever windows they lie in."""
         met = (window for window in self._unknown.windows if window.meets(rows))
         parts = ((window.within(rows), rows.within(window).cut(self[window], self._extra)) for window in met)
-        return joined(rows.within(rows), parts, self._extra)
+        array = joined(rows.within(rows), parts, self._extra)
+        if rows == self._unknown.whole and not self._unknown.is_recalled:  # They need not be held twice.
+            self._held = {window: window.cut(array, self._extra) for window in self._unknown.windows}
+        return array
 
     def drop(self, rows: Window) -> None:
         """Those that can be worked out again."""

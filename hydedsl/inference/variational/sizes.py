@@ -60,9 +60,10 @@ def uneven_nodes(density: Density) -> Iterator[str]:
 
 
 def has_a_dear_residual(density: Density, unknowns: Mapping[str, Unknown]) -> bool:
-    """One that is worth keeping: it takes a sum to work it out, and no covariances for each row need the room."""
+    """One that is worth keeping: it takes a sum to work it out, and neither covariances nor states need the room."""
     has_chains = any(unknowns[name].layout.lags for name in density.nodes)
-    return density.is_level and not has_chains and any(term.own for term in density.residual)
+    has_states = any(atom.states for term in density.terms for atom in term.atoms)
+    return density.is_level and not (has_chains or has_states) and any(term.own for term in density.residual)
 
 
 def for_density(density: Density) -> int:

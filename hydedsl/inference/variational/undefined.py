@@ -11,6 +11,7 @@ from hydedsl.inference.variational.places import InEachState, Place
 from hydedsl.inference.variational.products import Atom, Product, Sum
 from hydedsl.inference.variational.statistics import VALUE, NotBlocks, Stat
 from hydedsl.inference.variational.tensors import Axis, axes_of, contract
+from hydedsl.network.expressions import Expr
 from hydedsl.plan import Plan
 
 _UNDEFINED = Atom("", VALUE, ())
@@ -27,6 +28,11 @@ class WaryExpander(Expander):
         evaluator = _InEachState(self.plan.known, self.counts, self._computed)
         evaluator.place, evaluator.expander = place, self
         return evaluator
+
+    def holds(self, condition: Expr, place: Place) -> np.ndarray:
+        if np.isnan(self.data(condition, place)).any():
+            raise NotBlocks
+        return super().holds(condition, place)
 
     def of_data(self, values: np.ndarray, place: Place, form: Stat) -> Sum:
         return super().of_data(values, place, form) + _marked(~np.isfinite(form.as_it_is(compact(values))), place)
