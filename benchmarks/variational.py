@@ -5,129 +5,22 @@ import tempfile
 import time
 import tracemalloc
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from scipy.signal import lfilter
 
 import hydedsl
+from benchmarks.block_models import FACTORS, GROWING, VARIANCES, factor_data, holed, variance_data
 from benchmarks.markdown import figure, ratio, section
 from benchmarks.processes import call_in_new_process
 from benchmarks.timing import least_seconds
+from hydedsl.inference.variational import climbing
 from hydedsl.inference.variational.climbing import Climber
 
-_FACTORS = """
-    dim i
-    dim d
-    dim k = {sources}
-    relevance[k] ~ Gamma(0.001, 0.001)
-    A[d, k] ~ Normal(0, tau=relevance[k])
-    s[i, k] ~ Normal(0, 1)
-    precision[d] ~ Gamma(0.001, 0.001)
-    x[i, d] ~ Normal(sum(A[d, k] * s[i, k] for k), tau=precision[d])
-"""
-_VARIANCES = """
-    dim i
-    dim d
-    u[i] ~ Normal(0, 1)
-    base[d] ~ Normal(0, 3)
-    gain[d] ~ Normal(1, 0.5)
-    v[i, d] ~ Normal(base[d] + gain[d] * u[i], 0.5)
-    x[i, d] ~ Normal(0, log_tau=v[i, d])
-"""
-_MIXTURE = """
-    dim i
-    dim k = 3
-    w[:k] ~ Dirichlet(1)
-    mu[k] ~ Normal(0, 10)
-    precision[k] ~ Gamma(1, 1)
-    z[i] in k ~ Categorical(w)
-    x[i] ~ Normal(mu[z[i]], tau=precision[z[i]])
-"""
-_RECTIFIED = """
-    dim i
-    dim d
-    dim k = 2
-    A[d, k] ~ HalfNormal(2)
-    s[i, k] ~ HalfNormal(1)
-    v ~ Normal(0, 5)
-    x[i, d] ~ Normal(sum(A[d, k] * s[i, k] for k), log_tau=v)
-"""
-_CHAIN = """
-    time t
-    v[first] ~ Normal(0, 3)
-    v[t] ~ Normal(0.99 * v[t - 1], 0.1)
-    x[t] ~ Normal(0, log_tau=v[t])
-"""
-_REGIMES = """
-    time t
-    dim k = 2
-    dim j = k
-    moves[k, :j] ~ Dirichlet(1)
-    mu[k] ~ Normal(0, 10)
-    z[first] in k ~ [0.5, 0.5]
-    z[t] in k ~ Categorical(moves[z[t - 1], :])
-    x[t] ~ Normal(mu[z[t]], 1)
-"""
-_LEVEL = """
-    time t
-    level ~ Normal(0, 10)
-    s[first] ~ Normal(0, 1)
-    s[t] ~ Normal(0.95 * s[t - 1], 0.3)
-    x[t] ~ Normal(level + s[t], 0.5)
-"""
 _CLOSE_NATS, _CLOSE_NATS_A_CELL, _WINDOW = 1.0, 0.002, 200
 _MOST_GROWTH, _MOST_MEMORY, _TIMED_SWEEPS = 12, 5, 5
-
-
-def _factor_data(rng: np.random.Generator, rows: int, columns: int, sources: int = 5) -> np.ndarray:
-    signal = rng.normal(size=(rows, sources)) @ rng.normal(size=(sources, columns))
-    return rng.normal(signal, rng.uniform(0.3, 1, columns))
-
-
-def _variance_data(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
-    v = rng.normal(rng.normal(size=columns) + rng.normal(size=(rows, 1)) * rng.uniform(0.5, 1.5, columns), 0.5)
-    return rng.normal(0, np.exp(-v / 2))
-
-
-def _mixture_data(rng: np.random.Generator, rows: int) -> np.ndarray:
-    return rng.normal(5.0 * rng.integers(3, size=rows))
-
-
-def _rectified_data(rng: np.random.Generator, rows: int) -> np.ndarray:
-    spectra = 2 * np.exp(-((np.arange(6) - np.array([[1], [4]])) ** 2) / 2)
-    return rng.normal(abs(rng.normal(size=(rows, 2))) @ spectra, 0.5)
-
-
-def _chain_data(rng: np.random.Generator, rows: int) -> np.ndarray:
-    return rng.normal(0, np.exp(-lfilter([0.1], [1, -0.99], rng.normal(size=rows)) / 2))
-
-
-def _holed(rng: np.random.Generator, whole: np.ndarray) -> np.ndarray:
-    return np.where(rng.random(whole.shape) < 0.2, np.nan, whole)
-
-
-def _regime_data(rng: np.random.Generator, rows: int) -> np.ndarray:
-    return rng.normal(3.0 * (np.cumsum(rng.random(rows) < 0.05) % 2))
-
-
-def _level_data(rng: np.random.Generator, rows: int) -> np.ndarray:
-    return rng.normal(4 + lfilter([0.3], [1, -0.95], rng.normal(size=rows)), 0.5)
-
-
-# With the latent values in a row. A label has one for each of its states, as its means and sds have.
-_GROWING = {
-    "Factors": (_FACTORS.format(sources=5), partial(_factor_data, columns=20), 5),
-    "Factors, a fifth blank": (_FACTORS.format(sources=5), lambda rng, n: _holed(rng, _factor_data(rng, n, 20)), 5),
-    "Variances": (_VARIANCES, partial(_variance_data, columns=10), 11),
-    "Mixture": (_MIXTURE, _mixture_data, 3),
-    "Rectified factors": (_RECTIFIED, _rectified_data, 2),
-    "One chain of variances": (_CHAIN, _chain_data, 1),
-    "A chain of labels": (_REGIMES, _regime_data, 2),
-    "A chain plus an intercept": (_LEVEL, _level_data, 1),
-}
+_TRACED_SWEEPS = 12  # Enough for every kind of step.
 
 
 def _fit(source: str, x: np.ndarray):
@@ -180,16 +73,16 @@ def _advi(x: np.ndarray, goal: float, budget: float) -> tuple[float, float]:
 
 
 def peers(rng: np.random.Generator, budget: float) -> str:
-    whole, lines = _factor_data(rng, 10_000, 50), []
-    holed, noisy = _holed(rng, whole), _variance_data(rng, 2000, 10)
+    whole, lines = factor_data(rng, 10_000, 50), []
+    gappy, noisy = holed(rng, whole), variance_data(rng, 2000, 10)
     jobs = [
         ("Factors, 10,000 by 50, 5 sources", 5, whole),
         ("The same, with room for 10 sources", 10, whole),
-        ("The same, 5 sources, a fifth blank", 5, holed),
+        ("The same, 5 sources, a fifth blank", 5, gappy),
         ("Variances, 2,000 by 10", 0, noisy),
     ]
     for job, sources, x in jobs:
-        source = _FACTORS.format(sources=sources) if sources else _VARIANCES
+        source = FACTORS.format(sources=sources) if sources else VARIANCES
         bound, ours = _fit(source, x).attrs["elbo"], least_seconds(lambda s=source, x=x: _fit(s, x), 3)
         goal = bound - (_CLOSE_NATS if sources else _CLOSE_NATS_A_CELL * x.size)
         theirs, reached = _bayespy(x, sources, goal, budget) if sources else _advi(x, goal, budget)
@@ -231,18 +124,19 @@ def _sweep_seconds(source: str, x: np.ndarray) -> float:
 
 
 def measure_one(job: str, rows: int, seed: int) -> tuple[float, int]:
-    """Seconds a sweep; and the peak of the bytes that a whole fit allocates."""
-    source, make, _ = _GROWING[job]
+    """Seconds a sweep; and the peak of the bytes that a fit allocates, from its text to its result."""
+    source, make, _ = GROWING[job]
     seconds = _sweep_seconds(source, x := make(np.random.default_rng(seed), rows))
     _fit(source, x[:100])  # What is loaded at the end of a first fit is not counted either.
     tracemalloc.start()
-    _fit(source, x)
+    with patch.object(climbing, "_SETTLED", (*climbing._SETTLED, (_TRACED_SWEEPS - 1, np.inf, 0))):
+        _fit(source, x)
     return seconds, tracemalloc.get_traced_memory()[1]
 
 
 def growth(seed: int, most_rows: int) -> str:
     lines = []
-    for job, (_, make, latent) in _GROWING.items():
+    for job, (_, make, latent) in GROWING.items():
         before, numbers = None, make(np.random.default_rng(seed), 1).size + latent
         for rows in (each for each in (10_000, 100_000, 1_000_000) if each <= most_rows):
             with tempfile.TemporaryDirectory() as folder:
