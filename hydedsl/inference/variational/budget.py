@@ -11,7 +11,7 @@ from hydedsl.inference.variational.products import nodes_in
 from hydedsl.inference.variational.sizes import for_pairs, has_a_dear_residual, in_point, uneven_nodes, values_of
 from hydedsl.inference.variational.structure import Structure
 
-_MULTIPLE, _LEAST_SPARE = 4.5, 0.5  # Of the data and the latent values.
+_MULTIPLE, _LEAST_SPARE = 4.4, 0.5  # Of the data and the latent values.
 _MOST_ROOM = 2**22  # What the cache holds.
 # With less, Python's own time would be most of a step.
 _LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**19

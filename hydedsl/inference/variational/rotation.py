@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import combinations
 
 import numpy as np
@@ -76,8 +76,8 @@ def _sums(belief: GaussianBelief, window: Window, messages: Messages) -> tuple[n
     earlier = belief.part(wider := belief.unknown.with_lags(window))
     partners = window.within(wider).cut(earlier.unknown.layout.partners(earlier.point), 2)
     slopes, bends, _ = sorted_out(layout := (part := belief.part(window)).unknown.layout, messages)
-    rows = [Axis(length) for length in layout.inward(part.point).shape[:-1]]
-    k, j, a, b, lag = *(Axis(layout.width) for _ in range(4)), Axis(layout.lags + 1)
+    lengths = (*layout.inward(part.point).shape[:-1], *[layout.width] * 5, layout.lags + 1)
+    *rows, k, j, a, b, level, lag = _axes(lengths)
 
     def tensor(array: np.ndarray, *axes: Axis) -> Tensor:
         return Tensor.of(layout.inward(array), (*rows, *axes))
@@ -90,9 +90,15 @@ def _sums(belief: GaussianBelief, window: Window, messages: Messages) -> tuple[n
     mean, weights = tensor(part.point, a), tensor(bends, k, lag, j)
     return (
         summed((k, a), tensor(slopes, k), mean),
-        summed((k, a, j, b), weights, mean, tensor(partners, Axis(layout.width), lag, b)),
+        summed((k, a, j, b), weights, mean, tensor(partners, level, lag, b)),
         summed((k, a, j, b), weights, tensor(part.covariances, a, lag, b)),
     )
+
+
+@lru_cache(maxsize=64)
+def _axes(lengths: tuple[int, ...]) -> list[Axis]:
+    """The same each time, so that a sum along them is planned once."""
+    return list(map(Axis, lengths))
 
 
 def rotations_of(bound: Bound) -> Iterator[Rotation]:
