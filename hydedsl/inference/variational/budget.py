@@ -23,41 +23,50 @@ class Budget:
     """In numbers. The `uneven` nodes are those whose bends differ from row to row."""
 
     def __init__(self, structure: Structure) -> None:
-        plan, unknowns, densities = structure.plan, structure.unknowns.values(), structure.densities
-        self.uneven = {name for density in densities for name in uneven_nodes(density)}
+        unknowns, given = structure.unknowns.values(), structure.plan.observations.values
+        self.uneven = {name for density in structure.densities for name in uneven_nodes(density)}
         self.uneven |= {each.name for each in unknowns if each.layout.latent is not None or each.has_curves}
-        given, cells = plan.observations.values, {name: array.size for name, array in plan.known.values.items()}
-        data, results = sum(cells[name] for name in given), {name: cells[name] for name in plan.unsettled}
-        results |= {each.name: values_of(each) for each in unknowns}
-        summands = (nodes_in(term for term in each.residual if len(term.atoms) == 1) for each in densities)
-        added = {name for names in summands if len(names) > 1 for name in names}
-        fitting = sum(self._lasting(each, added) for each in unknowns)
-        fitting += sum(each.size for each in densities if has_a_dear_residual(each, structure.unknowns))
-        ending = 2 * sum(results.values()) + sum(map(in_point, unknowns))
-        masks = _FOR_MASKS * sum(cells[name] for name in {*given, *results})
-        lasting = _in_arrays([*given.values(), *(own.array for each in densities for own in (*each.data, *each.codes))])
-        lasting += masks + max(fitting, ending)
-        numbers = data + sum(size for name, size in results.items() if name not in given)
-        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
+        numbers = sum((_results(structure) | {name: array.size for name, array in given.items()}).values())
+        spare = max(_MULTIPLE * numbers - self._lasting(structure), _LEAST_SPARE * numbers)
         varying = (each for each in unknowns if each.name in self.uneven or each.layout.time is not None)
         pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
-        held = min(pairs, spare / 2) if pairs < 2 * spare else 0  # A small share would not pay for smaller windows.
-        self._room = min(spare - held, _MOST_ROOM)
-        self.share_held = max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
+        # Room for work is worth more than a small share of the pairs, but less than the last of them.
+        share = 1 / 4 if pairs <= spare else 1 / 2 if pairs < 2 * spare else 1
+        self._room = min(max(spare - pairs, share * spare), _MOST_ROOM)
+        self.share_held = 1 if pairs <= spare else max(spare - self._room, _LEAST_ROOM) / pairs
 
     def room(self, rows: int, need: float) -> float:
         """For a step that would need so much if it took all its rows at once."""
         least = _MOST_FOR_ROWS if rows < _MANY_ROWS else min(_FEWEST_ROWS * need / rows, _MOST_FOR_ROWS)
         return max(self._room, _LEAST_ROOM, least)
 
-    def _lasting(self, unknown: Unknown, added: Collection[str]) -> float:
+    def _lasting(self, structure: Structure) -> float:
+        """The data and the plan's masks; and the beliefs during the fit, or else the results after it."""
+        plan, unknowns, densities = structure.plan, structure.unknowns.values(), structure.densities
+        given, results = plan.observations.values, _results(structure)
+        summands = (nodes_in(term for term in each.residual if len(term.atoms) == 1) for each in densities)
+        added = {name for names in summands if len(names) > 1 for name in names}
+        during = sum(self._during(each, added) for each in unknowns)
+        during += sum(each.size for each in densities if has_a_dear_residual(each, structure.unknowns))
+        after = 2 * sum(results.values()) + sum(map(in_point, unknowns))
+        masks = _FOR_MASKS * sum(plan.known.values[name].size for name in {*given, *results})
+        data = _in_arrays([*given.values(), *(own.array for each in densities for own in (*each.data, *each.codes))])
+        return data + masks + max(during, after)
+
+    def _during(self, unknown: Unknown, added: Collection[str]) -> float:
         """Its points before and after a sweep and the way between them; or those of conjugate gradients."""
         cells, is_gaussian = prod(unknown.layout.shape), unknown.family is Gaussian
         has_variances = unknown.has_curves if unknown.layout.own_axes else unknown.name in self.uneven
         variances = cells * (is_gaussian and has_variances)
         if is_gaussian and not unknown.has_curves and (unknown.name in added or unknown.is_coupled):
             return 5 * cells + variances
-        return 3 * in_point(unknown) + 2 * variances
+        return 3 * in_point(unknown) + (1 if unknown.layout.own_axes else 2) * variances
+
+
+def _results(structure: Structure) -> dict[str, int]:
+    """How many means each node has."""
+    cells = {name: structure.plan.known.values[name].size for name in structure.plan.unsettled}
+    return cells | {name: values_of(unknown) for name, unknown in structure.unknowns.items()}
 
 
 def _in_arrays(arrays: Iterable[np.ndarray]) -> float:

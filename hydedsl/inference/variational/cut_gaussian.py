@@ -80,7 +80,8 @@ class CutGaussian(GaussianBelief):
 
     def _as_a_chain(self, told: Told, length: float) -> Self:
         unknown, longest = self.unknown, np.inf
-        step, curvature = np.empty(unknown.layout.shape), np.zeros(unknown.layout.shape if unknown.has_curves else ())
+        step = np.empty(unknown.layout.shape)
+        curvature = np.zeros(step.shape if unknown.has_curves else (), np.float32)  # The peak is flat to its rounding.
         sheets = Sheets(unknown, 2, partial(_bends, unknown, told.of_pairs.again(), curvature))
         for window, messages in told:
             slopes, bends, curves = sorted_out((part := self.part(window)).unknown.layout, messages)

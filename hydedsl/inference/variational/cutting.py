@@ -1,5 +1,6 @@
 """Chooses how many rows are worked on at a time, and cuts nodes and densities accordingly."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -19,6 +20,8 @@ from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.inference.variational.windows import Window
 
 _MOST_READINGS = 3  # Of a node's rows by the parts of one density, beyond which it is read in no order.
+_MOST_REREAD = 4  # The numbers that they then read, for each of the density's own.
+_COPIES = 3  # Of a belief's rows, as they are joined and read.
 _LEEWAY = 0.25  # Of a window, which is not worth one more.
 _NO_ROWS = Window(-100, 0, 1)  # No array has this axis, so all are level along it.
 
@@ -54,24 +57,29 @@ class Cutter:
         return replace(unknown, windows=windows, held=ceil(self._budget.share_held * whole.length))
 
     def parts(self, density: Density) -> list[Part]:
-        """Each reads all of a node that is picked in no order, so they are few if that is large."""
         axis, nodes, cells = long_axis(density), self.unknowns, for_density(density)
-        spans = (
-            window.length / nodes[name].whole.length * in_belief(nodes[name])
-            for name, window in self._read_by(density)
-            if not _are_alike(nodes[name].whole.length, axis.length)
-        )
-        stretches = self._stretches(axis.length, max(cells, 3 * max(spans, default=0)))
+        stretches = self._stretches(axis.length, max(cells, self._for_other_rows(density)))
         parts = _cut_at(density, axis, stretches)
-        read = [dict(self._read_by(part)) for part in parts]
-        large = [name for name in density.nodes if nodes[name].is_cut]
-        strewn = [n for n in large if sum(each[n].length for each in read) > _MOST_READINGS * nodes[n].whole.length]
-        if (together := ceil(len(parts) * sum(in_belief(nodes[name]) for name in strewn) / (4 * cells))) > 1:
+        strewn = {name: nodes[name].whole for name in self._strewn(parts)}
+        # Each part reads all of such a node, so they are few if that is large.
+        if (together := ceil(len(parts) * sum(in_belief(nodes[name]) for name in strewn) / (_MOST_REREAD * cells))) > 1:
             stretches = list(pairwise([*(start for start, _ in stretches[::together]), axis.length]))
             parts = _cut_at(density, axis, stretches)
-            read = [dict(self._read_by(part)) for part in parts]
-        read = [each | {name: nodes[name].whole for name in strewn} for each in read]
+        read = [dict(self._read_by(part)) | strewn for part in parts]
         return [(start, _within(part, own), own) for (start, _), part, own in zip(stretches, parts, read, strict=True)]
+
+    def _for_other_rows(self, density: Density) -> float:
+        """The numbers that it takes to read nodes whose rows are not its own, as a list of blanks does."""
+        rows, read = long_axis(density).length, ((self.unknowns[name], own) for name, own in self._read_by(density))
+        others = ((node, own) for node, own in read if not _are_alike(node.whole.length, rows))
+        return _COPIES * max((in_belief(node) * own.length / node.whole.length for node, own in others), default=0)
+
+    def _strewn(self, parts: Sequence[Density]) -> list[str]:
+        """The nodes that are picked in no order."""
+        rows = Counter[str]()
+        for part in parts:
+            rows.update({name: window.length for name, window in self._read_by(part)})
+        return [name for name, count in rows.items() if count > _MOST_READINGS * self.unknowns[name].whole.length]
 
     def _read_by(self, density: Density) -> Iterator[tuple[str, Window]]:
         for name in (name for name in density.nodes if self.unknowns[name].is_cut):

@@ -55,10 +55,8 @@ class Part:
     def _residual_at(self, beliefs: Beliefs) -> Tensor:
         if not self._residual or self._residual[0] != self._stamps(beliefs):
             self.forget()  # The old one makes room.
-            self._residual = (
-                self._stamps(beliefs),
-                total_of(self._sums.terms, self._seen(beliefs), self._sums.density.axes),
-            )
+            residual = total_of(self._sums.terms, self._seen(beliefs), self._sums.density.axes)
+            self._residual = self._stamps(beliefs), residual
         return self._residual[1]
 
     def value(self, beliefs: Beliefs) -> float:
