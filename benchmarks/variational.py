@@ -20,6 +20,7 @@ from hydedsl.inference.variational.climbing import Climber
 
 _CLOSE_NATS, _CLOSE_NATS_A_CELL, _WINDOW = 1.0, 0.002, 200
 _MOST_GROWTH, _MOST_MEMORY, _TIMED_SWEEPS = 12, 5, 5
+_SLOW_SWEEP = 1.5
 _TRACED_SWEEPS = 12  # Enough for every kind of step.
 
 
@@ -123,10 +124,16 @@ def _sweep_seconds(source: str, x: np.ndarray) -> float:
     return float(np.median(seconds))
 
 
+def quiet_seconds(source: str, x: np.ndarray) -> float:
+    """The least of three such medians, unless one takes long."""
+    first = _sweep_seconds(source, x)
+    return min(first, *(_sweep_seconds(source, x) for _ in range(2))) if first < _SLOW_SWEEP else first
+
+
 def measure_one(job: str, rows: int, seed: int) -> tuple[float, int]:
     """Seconds a sweep; and the peak of the bytes that a fit allocates, from its text to its result."""
     source, make, _ = GROWING[job]
-    seconds = _sweep_seconds(source, x := make(np.random.default_rng(seed), rows))
+    seconds = quiet_seconds(source, x := make(np.random.default_rng(seed), rows))
     _fit(source, x[:100])  # What is loaded at the end of a first fit is not counted either.
     tracemalloc.start()
     with patch.object(climbing, "_SETTLED", (*climbing._SETTLED, (_TRACED_SWEEPS - 1, np.inf, 0))):

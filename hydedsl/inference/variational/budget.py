@@ -28,12 +28,16 @@ class Budget:
         self.uneven |= {each.name for each in unknowns if each.layout.latent is not None or each.has_curves}
         numbers = sum((_results(structure) | {name: array.size for name, array in given.items()}).values())
         spare = max(_MULTIPLE * numbers - self._lasting(structure), _LEAST_SPARE * numbers)
-        varying = (each for each in unknowns if each.name in self.uneven or each.layout.time is not None)
+        varying = [each for each in unknowns if each.name in self.uneven or each.layout.time is not None]
         pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
+        will_settle = all(each.layout.lags and each.name not in self.uneven for each in varying if each.layout.own_axes)
         # Room for work is worth more than a small share of the pairs, but less than the last of them.
-        share = 1 / 4 if pairs <= spare else 1 / 2 if pairs < 2 * spare else 1
-        self._room = min(max(spare - pairs, share * spare), _MOST_ROOM)
-        self.share_held = 1 if pairs <= spare else max(spare - self._room, _LEAST_ROOM) / pairs
+        share = 1 if pairs >= 2 * spare else 1 / 2 if pairs > spare else 1 / 4
+        least = min(spare if will_settle else spare / 2, 2 * _LEAST_ROOM)
+        self._room = min(max(spare - pairs, share * spare, least), _MOST_ROOM)
+        self.share_held = (
+            1 if pairs <= spare else max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
+        )
 
     def room(self, rows: int, need: float) -> float:
         """For a step that would need so much if it took all its rows at once."""
