@@ -35,9 +35,7 @@ class Budget:
         share = 1 if pairs >= 2 * spare else 1 / 2 if pairs > spare else 1 / 4
         least = min(spare if will_settle else spare / 2, 2 * _LEAST_ROOM)
         self._room = min(max(spare - pairs, share * spare, least), _MOST_ROOM)
-        self.share_held = (
-            1 if pairs <= spare else max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
-        )
+        self.share_held = 1 if pairs <= spare else max(spare - self._room, _LEAST_ROOM) / max(pairs, 1)
 
     def room(self, rows: int, need: float) -> float:
         """For a step that would need so much if it took all its rows at once."""
