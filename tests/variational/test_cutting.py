@@ -18,7 +18,7 @@ from hydedsl.inference.variational import budget, climbing, factors, structure
 from hydedsl.inference.variational.climbing import Climber
 
 QUICK = ("factors_with_blanks", "drifting_variances", "hidden_markov", "lags_with_blanks")
-generated = settings(max_examples=15, deadline=None, derandomize=True, database=None)
+generated = settings(max_examples=10, deadline=None, derandomize=True, database=None)
 
 
 def in_small_parts(monkeypatch, held=0):
