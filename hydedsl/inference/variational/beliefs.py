@@ -90,9 +90,8 @@ class Messages:
         """Whether all are then level."""
         self.slopes = {stat: window.levelled(slopes) for stat, slopes in self.slopes.items()}
         self.bends = {pair: window.levelled(bends, 2) for pair, bends in self.bends.items()}
-        return all(map(window.is_level, self.slopes.values())) and all(
-            window.is_level(b, 2) for b in self.bends.values()
-        )
+        has_level_bends = all(window.is_level(bends, 2) for bends in self.bends.values())
+        return has_level_bends and all(map(window.is_level, self.slopes.values()))
 
 
 def add_to[K](sums: dict[K, np.ndarray], key: K, array: np.ndarray) -> None:

@@ -1,9 +1,8 @@
 """The evidence lower bound of a model's blocks, and the update of one node's belief."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -67,35 +66,34 @@ class Bound:
 
     def updated(self, name: str, beliefs: Beliefs, emphasis: Emphasis | None = None) -> Belief:
         unknown, old, told = self.unknowns[name], beliefs[name], self.told(name, beliefs, emphasis=emphasis)
-        height = partial(self._height, beliefs, emphasis or {})
         try:
             if isinstance(old, CutGaussian) and unknown.steps_on_trust:
-                new: Belief = _backed_off(old, told, height)
+                new: Belief = _backed_off(old, told)
             else:
-                new = _shortened(old, told, height) if unknown.is_coupled else old.improved(told)
+                new = _shortened(old, told) if unknown.is_coupled else old.improved(told)
         except np.linalg.LinAlgError:
             span = self.structure.plan.network.nodes[name].span
             raise InferenceError(f"nothing determines some cells of `{name}`", span, "give it a proper prior") from None
         old.forget()
         return new
 
-    def _height(self, beliefs: Beliefs, emphasis: Emphasis, belief: Belief) -> float:
-        """Of the terms that this belief changes."""
-        name = belief.unknown.name
-        tried, tellers = {**beliefs, name: belief}, self.told(name, beliefs, emphasis=emphasis).tellers
-        total = belief.entropy + sum(each.weight * each.part.value(tried) for each in tellers)
-        belief.forget()
-        return total if total < np.inf else -np.inf
+
+def _height(told: Telling, belief: Belief) -> float:
+    """Of the terms that this belief changes."""
+    tried = {**told.beliefs, told.unknown.name: belief}
+    total = belief.entropy + sum(each.weight * each.part.value(tried) for each in told.tellers)
+    belief.forget()
+    return total if total < np.inf else -np.inf
 
 
-def _shortened(old: Belief, told: Telling, height: Callable[[Belief], float]) -> Belief:
+def _shortened(old: Belief, told: Telling) -> Belief:
     """Each cell of a coupled node has moved as if the others stood still, which may be too far."""
-    floor, new = height(old), old.improved(told)
-    best, point = height(new), np.require(new.point, requirements="W")
+    floor, new = _height(told, old), old.improved(told)
+    best, point = _height(told, new), np.require(new.point, requirements="W")
     for _ in range(_HALVINGS_TO_RISE if best < floor else _MOST_HALVINGS):
         point += old.point
         point /= 2
-        if (reached := height(new.moved(point))) <= best and best >= floor:
+        if (reached := _height(told, new.moved(point))) <= best and best >= floor:
             point *= 2
             point -= old.point
             break
@@ -103,10 +101,10 @@ def _shortened(old: Belief, told: Telling, height: Callable[[Belief], float]) ->
     return new.moved(point) if best >= floor else old
 
 
-def _backed_off(old: CutGaussian, told: Telling, height: Callable[[Belief], float]) -> Belief:
-    floor = height(old)
+def _backed_off(old: CutGaussian, told: Telling) -> Belief:
+    floor = _height(told, old)
     for halvings in range(_HALVINGS_TO_RISE):
-        if height(new := old.improved(told, 0.5**halvings)) >= floor - _ROUNDING * abs(floor):
+        if _height(told, new := old.improved(told, 0.5**halvings)) >= floor - _ROUNDING * abs(floor):
             return new
         del new
     return old
