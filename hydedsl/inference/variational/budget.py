@@ -8,7 +8,14 @@ import numpy as np
 from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.products import nodes_in
-from hydedsl.inference.variational.sizes import for_pairs, has_a_dear_residual, in_point, uneven_nodes, values_of
+from hydedsl.inference.variational.sizes import (
+    for_pairs,
+    has_a_dear_residual,
+    in_point,
+    picked_in_no_order,
+    uneven_nodes,
+    values_of,
+)
 from hydedsl.inference.variational.structure import Structure
 
 _MULTIPLE, _LEAST_SPARE = 4.4, 0.5  # Of the data and the latent values.
@@ -16,6 +23,7 @@ _MOST_ROOM = 2**22  # What the cache holds.
 # With less, Python's own time would be most of a step.
 _LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**19
 _MANY_ROWS = 2**13  # With fewer, cutting would cost much time to save a few megabytes.
+_WHOLE_COPIES = 4  # Of pairs that are read all at once: before and after a sweep, and two for the messages.
 _FOR_MASKS = 0.3  # The plan's, for each cell.
 
 
@@ -27,8 +35,11 @@ class Budget:
         self.uneven = {name for density in structure.densities for name in uneven_nodes(density)}
         self.uneven |= {each.name for each in unknowns if each.layout.latent is not None or each.has_curves}
         numbers = sum((_results(structure) | {name: array.size for name, array in given.items()}).values())
-        spare = max(_MULTIPLE * numbers - self._lasting(structure), _LEAST_SPARE * numbers)
+        strewn = {name for density in structure.densities for name in picked_in_no_order(density)}
+        lasting = self._lasting(structure) + _WHOLE_COPIES * sum(for_pairs(structure.unknowns[n]) for n in strewn)
+        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
         varying = [each for each in unknowns if each.name in self.uneven or each.layout.time is not None]
+        varying = [each for each in varying if each.name not in strewn]
         pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
         will_settle = all(each.layout.lags and each.name not in self.uneven for each in varying if each.layout.own_axes)
         # Room for work is worth more than a small share of the pairs, but less than the last of them.

@@ -1,7 +1,7 @@
 """Chooses how many rows are worked on at a time, and cuts nodes and densities accordingly."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
@@ -13,8 +13,9 @@ from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.budget import Budget
 from hydedsl.inference.variational.cellwise import Dirichlet
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.products import Atom, Product
-from hydedsl.inference.variational.sizes import for_density, for_update, in_belief, long_axis
+from hydedsl.inference.variational.indexes import is_sorted
+from hydedsl.inference.variational.products import Atom
+from hydedsl.inference.variational.sizes import for_density, for_pairs, for_update, in_belief, long_axis
 from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.tensors import Axis, Tensor
 from hydedsl.inference.variational.windows import Window
@@ -59,6 +60,7 @@ class Cutter:
     def parts(self, density: Density) -> list[Part]:
         axis, nodes, cells = long_axis(density), self.unknowns, for_density(density)
         stretches = self._stretches(axis.length, max(cells, self._for_other_rows(density)))
+        stretches = self._lined_up(density, axis, stretches) if density.is_linked else stretches
         parts = _cut_at(density, axis, stretches)
         strewn = {name: nodes[name].whole for name in self._strewn(parts)}
         # Each part reads all of such a node, so they are few if that is large.
@@ -67,6 +69,16 @@ class Cutter:
             parts = _cut_at(density, axis, stretches)
         read = [dict(self._read_by(part)) | strewn for part in parts]
         return [(start, _within(part, own), own) for (start, _), part, own in zip(stretches, parts, read, strict=True)]
+
+    def _lined_up(self, density: Density, rows: Axis, stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """With the windows of a node by whose index the rows are sorted, so that each part reads one of them."""
+        for atom in (atom for term in density.residual for atom in term.atoms):
+            node = self.unknowns[atom.node]
+            codes = atom.codes[node.whole.axis] if node.is_cut and for_pairs(node) else None
+            if codes and codes.axes == (rows,) and is_sorted(codes):
+                edges = [*codes.array.searchsorted([window.start for window in node.windows]), rows.length]
+                return _evenly_between(edges, (1 + _LEEWAY) * stretches[0][1])
+        return stretches
 
     def _for_other_rows(self, density: Density) -> float:
         """The numbers that it takes to read nodes whose rows are not its own, as a list of blanks does."""
@@ -93,6 +105,14 @@ def _are_alike(rows: int, others: int) -> bool:
     return others / 2 <= rows <= 2 * others
 
 
+def _evenly_between(edges: Sequence[int], longest: float) -> list[tuple[int, int]]:
+    starts = [0]
+    for start, stop in pairwise(edges):
+        for row in np.linspace(start, stop, ceil((stop - start) / longest), endpoint=False, dtype=int).tolist():
+            starts += [row] * (starts[-1] + 1 < row < edges[-1] - 1)
+    return list(pairwise([*starts, edges[-1]]))
+
+
 def _cut_at(density: Density, axis: Axis, stretches: Sequence[tuple[int, int]]) -> list[Density]:
     """Those of one length share their axis, and so what has been worked out about their sums."""
     if len(stretches) == 1:
@@ -108,28 +128,24 @@ def _stretch(density: Density, axis: Axis, short: Axis, start: int) -> Density:
         array = tensor.array[(*[slice(None)] * tensor.axes.index(axis), slice(start, start + short.length))]
         return Tensor(array, tuple(short if each is axis else each for each in tensor.axes))
 
-    def term(whole: Product) -> Product:
-        atoms = tuple(replace(atom, codes=tuple(map(cut, atom.codes))) for atom in whole.atoms)
-        return replace(whole, data=tuple(map(cut, whole.data)), atoms=atoms)
-
-    return replace(_each(density, term), axes=tuple(short if each is axis else each for each in density.axes))
+    axes = tuple(short if each is axis else each for each in density.axes)
+    return replace(density.with_each(lambda term: term.changed(cut, cut)), axes=axes)
 
 
 def _within(density: Density, windows: Mapping[str, Window]) -> Density:
-    return _each(density, lambda term: replace(term, atoms=tuple(_shifted(atom, windows) for atom in term.atoms)))
+    """Codes that were one array stay so."""
+    moved: dict[tuple, np.ndarray] = {}
 
+    def shifted(atom: Atom) -> Atom:
+        if not (window := windows.get(atom.node)) or not window.start:
+            return atom
+        rows = (codes := list(atom.codes))[window.axis]
+        if (key := (rows.array.ctypes.data, rows.array.strides, rows.axes, window.start)) not in moved:
+            moved[key] = np.asarray(moved_back(rows.array, np.array(window.start, rows.array.dtype)))
+        codes[window.axis] = rows._replace(array=moved[key])
+        return replace(atom, codes=tuple(codes))
 
-def _each(density: Density, change: Callable[[Product], Product]) -> Density:
-    sums = (density.plain, density.precision, density.residual)
-    return Density(density.node, density.axes, *([change(term) for term in terms] for terms in sums))
-
-
-def _shifted(atom: Atom, windows: Mapping[str, Window]) -> Atom:
-    if not (window := windows.get(atom.node)) or not window.start:
-        return atom
-    rows = (codes := list(atom.codes))[window.axis]
-    codes[window.axis] = rows._replace(array=np.asarray(moved_back(rows.array, np.array(window.start))))
-    return replace(atom, codes=tuple(codes))
+    return density.with_each(lambda term: replace(term, atoms=tuple(map(shifted, term.atoms))))
 
 
 def _rows_of(unknown: Unknown) -> Window:

@@ -1,7 +1,9 @@
 """Each block's log density, in products. This is the only place that knows the distributions."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from math import log, prod
 
 import numpy as np
@@ -24,13 +26,21 @@ _PLAIN, _INVERSE = Stat("power"), Stat("power", -1.0)
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """Summed over its `axes`, it is `plain - precision * residual^2 / 2`. It is that of cells of `node`."""
+    """Summed over its `axes`, it is `plain - precision * residual^2 / 2`. It is that of cells of `node`.
+
+    If it `is_linked`, its variances are summed through `Links`.
+    """
 
     node: str
     axes: tuple[Axis, ...]
     plain: Sum
     precision: Sum = field(default_factory=list)
     residual: Sum = field(default_factory=list)
+    is_linked: bool = False
+
+    def with_each(self, change: Callable[[Product], Product]) -> Density:
+        plain, precision, residual = (list(map(change, own)) for own in (self.plain, self.precision, self.residual))
+        return replace(self, plain=plain, precision=precision, residual=residual)
 
     @property
     def terms(self) -> Sum:

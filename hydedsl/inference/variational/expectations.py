@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from hydedsl.inference.variational.densities import Density
+from hydedsl.inference.variational.links import Links
 from hydedsl.inference.variational.monomials import Monomial, Unknowns, as_data, mean_of, variance_of
 from hydedsl.inference.variational.products import scaled
+from hydedsl.inference.variational.sizes import long_axis
 from hydedsl.inference.variational.tensors import Tensor
 
 
@@ -32,12 +35,11 @@ class Expectation:
             [mean_of(term, axes, unknowns) for term in own]
             for own in (scaled(-0.5, density.precision), density.residual, density.plain, scaled(-1, density.precision))
         )
-        variances = list(variance_of(density.residual, axes, unknowns))
         if by_terms:
             others = [mean_of(term.with_new_axes(), axes, unknowns) for term in density.residual]
             pulling = [weight * other for weight in pulling for other in others]
         pulls = [replace(each * term, fixed=len(each.slots)) for each in pulling for term in terms]
-        return cls(density, weights, terms, plain + [w * each for w in weights for each in variances], pulls, by_terms)
+        return cls(density, weights, terms, plain + _variances(density, weights, unknowns), pulls, by_terms)
 
     def reading(self, name: str, only_pairs: bool) -> Iterator[tuple[Monomial, int]]:
         """Each with the power of the residual that multiplies it."""
@@ -64,3 +66,16 @@ class Expectation:
             list(map(changed, own)) for own in (self.weights, self.terms, self.others, self.pulls)
         )
         return Expectation(other, weights, terms, others, pulls, self.by_terms) if arrays else self
+
+
+def _variances(density: Density, weights: list[Monomial], unknowns: Unknowns) -> list[Monomial]:
+    """What the residual's variance adds."""
+    axes = density.axes
+    links = Links.of(long_axis(density), density.precision, density.residual) if density.is_linked else None
+    by_row = [term for term in density.residual if not (links and term in links.terms)]
+    found = [weight * each for weight, each in product(weights, variance_of(by_row, axes, unknowns))]
+    if links:
+        weights = [mean_of(links.along_sides(term), axes, unknowns) for term in scaled(-0.5, density.precision)]
+        variances = variance_of(list(map(links.along_sides, links.terms)), axes, unknowns)
+        found += (replace(weight * each, links=links) for weight, each in product(weights, variances))
+    return found

@@ -43,7 +43,7 @@ class Index:
         """It is made anew each time, since it would take as much room as a column of the data."""
         flat = self._picks[0]
         for codes, length in zip(self._picks[1:], self._lengths[1:], strict=True):
-            flat = flat * length + codes
+            flat = flat * np.int64(length) + codes
         return flat
 
     def read(self, array: np.ndarray) -> Tensor:
@@ -126,3 +126,8 @@ def _added_up(rows: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
 
 def is_a_slice(codes: Tensor) -> bool:
     return bool(as_slice(codes.array))
+
+
+def is_sorted(codes: Tensor) -> bool:
+    """Along each of their axes."""
+    return is_counted(codes.array) or all(np.diff(codes.array, axis=at).min() >= 0 for at in range(len(codes.axes)))

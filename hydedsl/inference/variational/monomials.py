@@ -12,6 +12,7 @@ from hydedsl.evaluate.counting import run
 from hydedsl.inference.variational.beliefs import Belief, Messages, Unknown, add_to
 from hydedsl.inference.variational.gaussian import GaussianBelief
 from hydedsl.inference.variational.indexes import index_of
+from hydedsl.inference.variational.links import Links
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.products import Atom, Product, Sum
 from hydedsl.inference.variational.statistics import PAIRS
@@ -76,13 +77,14 @@ def _where_zero(tensor: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Monomial:
-    """A product of data and of independent `slots`, summed over `axes`."""
+    """A product of data and of independent `slots`, summed over `axes`, and over the sides of any `links`."""
 
     scale: float
     data: tuple[Tensor, ...]
     slots: tuple[Mean | Covariance, ...]
     axes: tuple[Axis, ...]
     fixed: int = 0
+    links: Links | None = None
 
     def __mul__(self, other: Monomial) -> Monomial:
         axes = tuple(dict.fromkeys(self.axes + other.axes))
@@ -93,7 +95,10 @@ class Monomial:
         return [*(each.numbers() if isinstance(each, _Raw) else each for each in self.data), *read]
 
     def value(self, beliefs: Beliefs, *extra: Tensor) -> float:
-        return float(contract(self.scale, [*self.tensors(beliefs), *extra], self.axes).array)
+        return float(self._summed([*self.tensors(beliefs), *extra]).array)
+
+    def _summed(self, tensors: Sequence[Tensor], kept: Sequence[Axis] = ()) -> Tensor:
+        return (self.links.contract if self.links else contract)(self.scale, tensors, self.axes, kept)
 
     def reads(self, name: str, only_pairs: bool = False) -> bool:
         return any(slot.node == name and (slot.is_of_pairs or not only_pairs) for slot in self.slots[self.fixed :])
@@ -101,9 +106,7 @@ class Monomial:
     def tell(self, name: str, messages: Messages, beliefs: Beliefs, *extra: Tensor) -> None:
         """The slopes by the slots of a node that come after its `fixed` ones."""
         for slot in (slot for slot in self.slots[self.fixed :] if slot.node == name):
-            slot.tell(
-                messages, contract(self.scale, [*self.tensors(beliefs, slot), *extra], self.axes, slot.index.axes)
-            )
+            slot.tell(messages, self._summed([*self.tensors(beliefs, slot), *extra], slot.index.axes))
 
 
 def mean_of(term: Product, axes: Sequence[Axis], unknowns: Unknowns) -> Monomial:

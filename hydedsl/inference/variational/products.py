@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,6 +47,10 @@ class Product:
     def __mul__(self, other: Product) -> Product:
         other = other.renamed({axis: Axis(axis.length) for axis in other.own if axis in self.own})
         return Product(self.scale * other.scale, self.data + other.data, self.atoms + other.atoms, self.own + other.own)
+
+    def changed(self, of_data: Callable[[Tensor], Tensor], of_codes: Callable[[Tensor], Tensor]) -> Product:
+        atoms = tuple(replace(atom, codes=tuple(map(of_codes, atom.codes))) for atom in self.atoms)
+        return replace(self, data=tuple(map(of_data, self.data)), atoms=atoms)
 
     def with_new_axes(self) -> Product:
         return self.renamed({axis: Axis(axis.length) for axis in self.own})

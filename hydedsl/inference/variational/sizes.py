@@ -7,7 +7,7 @@ from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.cellwise import Categorical, Dirichlet
 from hydedsl.inference.variational.densities import Density
 from hydedsl.inference.variational.gaussian import Gaussian
-from hydedsl.inference.variational.indexes import is_a_slice
+from hydedsl.inference.variational.indexes import is_a_slice, is_sorted
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.tensors import Axis, axes_of
 
@@ -59,6 +59,14 @@ def uneven_nodes(density: Density) -> Iterator[str]:
                 yield atom.node
 
 
+def picked_in_no_order(density: Density) -> Iterator[str]:
+    """The nodes of which any few rows may read any vector."""
+    rows = long_axis(density)
+    for atom in (atom for term in density.residual if term.own for atom in term.atoms):
+        if any(codes.axes == (rows,) and not is_sorted(codes) for codes in atom.codes):
+            yield atom.node
+
+
 def has_a_dear_residual(density: Density, unknowns: Mapping[str, Unknown]) -> bool:
     """One that is worth keeping: it takes a sum to work it out, and neither covariances nor states need the room."""
     has_chains = any(unknowns[name].layout.lags for name in density.nodes)
@@ -67,10 +75,10 @@ def has_a_dear_residual(density: Density, unknowns: Mapping[str, Unknown]) -> bo
 
 
 def for_density(density: Density) -> int:
-    """A vector that is picked by an index is copied for each cell, with its covariances."""
+    """A vector that is picked by an index is copied for each cell; and its covariances, unless they are linked."""
     widths = [3]
     for term in density.terms:
         for atom in (atom for atom in term.atoms if not all(is_a_slice(code) for code in atom.codes)):
             width = prod(axis.length for axis in axes_of(atom.codes) if axis in term.own)
-            widths.append(4 * width * (width if term in density.residual else 1))
+            widths.append(4 * width * (width if term in density.residual and not density.is_linked else 1))
     return density.size * max(widths)

@@ -17,6 +17,7 @@ from hydedsl.evaluate.laws import Distribution, resolve
 from hydedsl.evaluate.order import in_order
 from hydedsl.evaluate.pieces import Piece, Site, by_node, cells_in
 from hydedsl.inference.variational import cellwise
+from hydedsl.inference.variational.arranging import arranged
 from hydedsl.inference.variational.beliefs import Belief, Unknown
 from hydedsl.inference.variational.densities import Density, densities_of
 from hydedsl.inference.variational.expansion import Expander
@@ -86,7 +87,7 @@ def structure_of(plan: Plan) -> Structure:
     unknowns = {name: _unknown(expander, own, uses[name]) for name, own in by_node(plan.latent).items()}
     if expander.has_doubts:
         _require_valid(plan)
-    return Structure(plan, unknowns, densities, dict(constants))
+    return Structure(plan, unknowns, [arranged(each, unknowns) for each in densities], dict(constants))
 
 
 def _constant(plan: Plan, piece: Piece) -> float:
