@@ -13,7 +13,7 @@ from hydedsl.inference.variational.cutting import Cutter
 from hydedsl.inference.variational.factors import Factor
 from hydedsl.inference.variational.markov import Markov
 from hydedsl.inference.variational.monomials import Beliefs
-from hydedsl.inference.variational.sizes import for_pairs, in_belief
+from hydedsl.inference.variational.sizes import for_pairs, when_kept
 from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.telling import Emphasis, Telling
 
@@ -35,12 +35,12 @@ class Bound:
     def _recalled(self) -> Iterator[Unknown]:
         """The beliefs that one keeps to that end must be small beside it, and must keep none themselves."""
         chosen, kept = set[str](), set[str]()
-        for unknown in sorted(self.unknowns.values(), key=for_pairs, reverse=True):
+        for unknown in sorted(self.unknowns.values(), key=when_kept, reverse=True):
             if unknown.is_cut and unknown.layout.own_axes and for_pairs(unknown) and unknown.name not in kept:
                 told = self.told(unknown.name, {})
                 read = (told if unknown.family is Markov else told.of_pairs).read
                 is_in_order = all(own.window != unknown.whole for own in told.tellers)
-                is_worth_it = sum(in_belief(self.unknowns[name]) for name in read) < _SHARE_KEPT * for_pairs(unknown)
+                is_worth_it = sum(when_kept(self.unknowns[name]) for name in read) < _SHARE_KEPT * for_pairs(unknown)
                 if is_in_order and is_worth_it and chosen.isdisjoint(read):
                     chosen, kept = chosen | {unknown.name}, kept | read
                     yield unknown

@@ -33,6 +33,11 @@ def in_belief(unknown: Unknown) -> int:
     return in_point(unknown) + for_pairs(unknown)
 
 
+def when_kept(unknown: Unknown) -> int:
+    """A chain of labels has two chances for each state. Its moves are mostly the same at each step."""
+    return 2 * values_of(unknown) if unknown.family is Markov else in_belief(unknown)
+
+
 def for_update(unknown: Unknown, is_uneven: bool) -> int:
     """Its rows share their bends unless it `is_uneven`."""
     layout, values = unknown.layout, values_of(unknown)
