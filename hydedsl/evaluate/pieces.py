@@ -11,7 +11,7 @@ import numpy as np
 
 from hydedsl.errors import DataError
 from hydedsl.evaluate.cells import Cells, both, compact, either
-from hydedsl.evaluate.counting import lies_within
+from hydedsl.evaluate.counting import lies_within, run
 from hydedsl.evaluate.expressions import Evaluator, Scope
 from hydedsl.network.distributions import FAMILIES
 from hydedsl.network.expressions import references
@@ -19,6 +19,8 @@ from hydedsl.network.laws import Choice, Draw, Law, Ordered, Point, base_draw, l
 from hydedsl.network.learnable import is_learned, not_yet_learned
 from hydedsl.network.network import Node, reachable
 from hydedsl.network.tables import written_table
+
+_FEWEST_IN_A_SITE, _MOST_SITES = 2**13, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,17 @@ class Piece:
 
     def site(self, draws: int | None = None, cells: Cells | None = None) -> Site:
         return Site(self, cells or self.cells, draws)
+
+    def sites(self) -> Iterator[Site]:
+        """A long list of scattered cells comes in a few parts, since all that they read is copied for each."""
+        cells = self.cells
+        is_a_list = len(cells.shape) == 1 and cells.key is cells.indices
+        if not is_a_list or cells.shape[0] <= _FEWEST_IN_A_SITE:
+            yield self.site()
+            return
+        size = max(_FEWEST_IN_A_SITE, cells.shape[0] // _MOST_SITES + 1)
+        for start in range(0, cells.shape[0], size):
+            yield self.site(cells=cells.at(run(start, min(start + size, cells.shape[0]))))
 
 
 @dataclass(frozen=True, eq=False)

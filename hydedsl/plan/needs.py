@@ -77,8 +77,11 @@ class Needs:
         if piece.table and all(self._known.network.nodes[name].lines for name in piece.parents):
             self._wanted |= dict.fromkeys(filter(self._pieces.__contains__, piece.parents), np.array(True))
             return
-        site = piece.site()
-        for read in reads(self._known, piece.law, site.scope):
+        for site in piece.sites():
+            self._follow(site, demand)
+
+    def _follow(self, site: Site, demand: _Demand) -> None:
+        for read in reads(self._known, site.piece.law, site.scope):
             ref = read.ref
             self._check_codes(site, read, demand)
             blanks = self._blanks_of(ref) if ref.data or not self._known.network.nodes[ref.node].lines else None

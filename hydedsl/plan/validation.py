@@ -1,6 +1,7 @@
 """What can be seen to be wrong with data before anything is sampled."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from hydedsl.errors import DataError, Diagnostic, InferenceError
 from hydedsl.evaluate.expressions import Evaluator
 from hydedsl.evaluate.faults import parameter_faults, value_faults
 from hydedsl.evaluate.laws import Branch, certain_value, resolve
-from hydedsl.evaluate.pieces import Piece
+from hydedsl.evaluate.pieces import Piece, Site
 from hydedsl.network.distributions import FAMILIES, Shape
 from hydedsl.network.laws import Censored, base_draw, leaves
 
@@ -24,15 +25,10 @@ def validate(
 ) -> None:
     """`continuous` names the continuous latent nodes, and those computed from them."""
     diagnostics: list[Diagnostic] = []
-    laws = {piece: resolve(known, piece.site()) for piece in observed}
-    for piece in (piece for piece in (*observed, *needed, *afterwards) if not piece.table):
-        site, node = piece.site(), piece.node
-        branches = laws.get(piece) or resolve(known, site)
-        for fault in (fault for branch in branches for fault in parameter_faults(site, branch, np.isnan)):
-            name = known.frame.cell_name(node, fault.cell)
-            diagnostics.append(Diagnostic(f"with this data, {name} is undefined: {fault.words}", piece.law.span))
+    for piece in (piece for piece in (*needed, *afterwards) if not piece.table):
+        diagnostics += _in_any(piece, lambda site: _undefined(known, site, resolve(known, site)))
     for piece in observed:
-        diagnostics += _observed_faults(known, observations, piece, laws[piece], continuous)
+        diagnostics += _in_any(piece, partial(_observed_faults, known, observations, continuous))
     seen = {piece.node.name for piece in observed}
     for piece in (piece for piece in (*needed, *afterwards) if _is_censored(piece)):
         if blank := piece.node.name in seen and _left_blank(known, observations, piece):
@@ -48,6 +44,17 @@ def validate(
         raise DataError(diagnostics)
 
 
+def _in_any(piece: Piece, faults_in: Callable[[Site], Iterator[Diagnostic]]) -> Iterable[Diagnostic]:
+    """Its parts take less room to check. The whole gives each fault once."""
+    return faults_in(piece.site()) if any(list(faults_in(site)) for site in piece.sites()) else ()
+
+
+def _undefined(known: Evaluator, site: Site, branches: list[Branch]) -> Iterator[Diagnostic]:
+    for fault in (fault for branch in branches for fault in parameter_faults(site, branch, np.isnan)):
+        name = known.frame.cell_name(site.piece.node, fault.cell)
+        yield Diagnostic(f"with this data, {name} is undefined: {fault.words}", site.piece.law.span)
+
+
 def _left_blank(known: Evaluator, observations: Observations, piece: Piece) -> Piece | None:
     """A step that is absent, or still to come, is no blank."""
     time = known.network.time
@@ -59,9 +66,10 @@ def _is_censored(piece: Piece) -> bool:
 
 
 def _observed_faults(
-    known: Evaluator, observations: Observations, piece: Piece, branches: list[Branch], continuous: Set[str]
+    known: Evaluator, observations: Observations, continuous: Set[str], site: Site
 ) -> Iterator[Diagnostic]:
-    site, node = piece.site(), piece.node
+    piece, node, branches = site.piece, site.piece.node, resolve(known, site)
+    yield from () if piece.table else _undefined(known, site, branches)
     value = site.cells.read(known.values[node.name])
 
     def diagnostic(cell: tuple[int, ...], words: str, hint: str | None = None) -> Diagnostic:
