@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import gammaln, logsumexp
 from support import EXAMPLES, assert_moments, on_grid
-from variational.models import CASES, Y
+from variational.models import CASES, X, Y
 
 import hydedsl
 from hydedsl import cli
@@ -120,6 +120,35 @@ def test_flat_nodes_that_are_seen_only_as_a_sum_are_refused(lines, names):
         source = re.sub(rf"\n{unread}\S* ~ Flat\(\)", "", source)
     with pytest.raises(hydedsl.InferenceError, match=f"nothing determines .*{names}"):
         fit(source, {"y": Y, **({"z": 1} if "z ~" in lines else {})})
+
+
+PRODUCT = "dim i\ndim d\ndim k = 2\na[i, k] ~ {}\nb[d, k] ~ {}\ny[i, d] ~ Normal(sum(a[i, k] * b[d, k] for k), 0.3)"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        PRODUCT.format("Flat()", "Flat()"),
+        PRODUCT.format("Flat()", "Normal(0, 1)"),
+        "dim i\ndim d\na ~ Flat()\nb ~ Flat()\ny[i, d] ~ Normal(a * b, 1)",
+        "dim i\ndim d\na[i] ~ Flat()\nb[d] ~ Flat()\nc ~ Normal(1, 0.1)\ny[i, d] ~ Normal(a[i] * b[d] * c, 1)",
+    ],
+)
+def test_a_flat_node_that_grows_as_its_multiplier_shrinks_is_refused(source):
+    with pytest.raises(hydedsl.InferenceError, match="nothing determines `a`, `b`"):
+        fit(source, {"y": X})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        PRODUCT.format("Normal(0, 1)", "Flat()"),
+        "dim i\ndim d\na[i] ~ Flat()\nb ~ Normal(1, 0.1)\ny[i, d] ~ Normal(a[i] * b, 1)",
+        "dim i\ndim d\na[i] ~ Flat()\nb[d] ~ Flat()\nb[1] = 1\ny[i, d] ~ Normal(a[i] * b[d], 0.3)",
+    ],
+)
+def test_a_product_with_a_flat_node_stands_if_something_holds_its_scale(source):
+    assert 0.1 < abs(fit(source, {"y": X})["mean"]["b"].values).max() < 20
 
 
 def test_one_proper_prior_is_enough_however_wide():

@@ -7,10 +7,11 @@ from itertools import starmap
 import numpy as np
 
 from hydedsl.errors import InferenceError, listing
-from hydedsl.inference.variational.beliefs import Messages
+from hydedsl.evaluate.cells import compact
+from hydedsl.inference.variational.beliefs import Belief, Messages
 from hydedsl.inference.variational.bound import Bound
 from hydedsl.inference.variational.densities import Density
-from hydedsl.inference.variational.gaussian import sorted_out
+from hydedsl.inference.variational.gaussian import Gaussian, GaussianBelief, sorted_out
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.products import Product, nodes_in
 from hydedsl.inference.variational.statistics import STATES, VALUE
@@ -22,13 +23,47 @@ from hydedsl.network.laws import Draw, leaves
 from hydedsl.plan import Plan
 
 _THROWN, _STILL_FAR = 1e10, 1e7  # In the sds that a cell has when all the others are known.
-_UNNOTICED, _MOST_ROUNDS = 1e-3, 8
+_UNNOTICED, _MOST_ROUNDS, _STRETCH = 1e-3, 8, 1.1
 
 
 def require_proper(bound: Bound, beliefs: Beliefs, rng: np.random.Generator) -> None:
+    flat = improper_nodes(bound.structure.plan)
+    _require_scales(bound, beliefs, flat)
+    _require_sums(bound, beliefs, set(flat), rng)
+
+
+def _require_scales(bound: Bound, beliefs: Beliefs, flat: Collection[str]) -> None:
+    """One side of a product grows as the other shrinks. A prior that is far from 0 may still make a peak."""
+
+    def scaled(name: str, times: float) -> Belief:
+        belief = beliefs[name]
+        assert isinstance(belief, GaussianBelief)
+        return belief.turned(times * np.eye(belief.unknown.layout.width))
+
+    for name, other in ((one, other) for one in flat for other in _can_vanish_beside(bound, one)):
+        height = bound({**beliefs, name: scaled(name, _STRETCH), other: scaled(other, 1 / _STRETCH)})
+        if not -np.inf < height < bound(beliefs) - _UNNOTICED:
+            raise undetermined(bound.structure.plan, (name, other), f"give `{name}` a proper prior")
+
+
+def _can_vanish_beside(bound: Bound, name: str) -> list[str]:
+    """The nodes that multiply it wherever it is read, and have no more cells. There is then no end to the volume."""
+
+    def cells(node: str) -> float:
+        """NaN if it cannot be scaled."""
+        layout, given = (unknown := bound.unknowns[node]).layout, unknown.given
+        can_scale = unknown.family is Gaussian and not (abs(compact(given)) > 0).any()
+        return layout.total(layout.vectors) * layout.width if can_scale else np.nan
+
+    terms = (term for factor in bound.around[name] for term in factor.density.terms if name in nodes_in([term]))
+    plain = [{atom.node for atom in term.atoms if atom.stat == VALUE} for term in terms]
+    always = set.intersection(*plain) if plain else set()
+    return [other for other in sorted(always - {name}) if name in always and round(cells(other) - cells(name), 1) <= 0]
+
+
+def _require_sums(bound: Bound, beliefs: Beliefs, flat: set[str], rng: np.random.Generator) -> None:
     """Their means are thrown far off and brought back to a peak, which should be the only one."""
-    plan, flat = bound.structure.plan, set(improper_nodes(bound.structure.plan))
-    free = added_up(bound, first=flat)
+    plan, free = bound.structure.plan, added_up(bound, first=flat)
     if not (flat := flat & free) or (len(free) == 1 and bound.unknowns[min(free)].is_cut):
         return
     densities = [each for density in bound.structure.densities for each in _squares(density, free)]
@@ -53,11 +88,13 @@ def improper_nodes(plan: Plan) -> list[str]:
     return list(dict.fromkeys(name for name, law in laws if isinstance(law, Draw) and not FAMILIES[law.family].proper))
 
 
-def undetermined(plan: Plan, names: Collection[str]) -> InferenceError:
+def undetermined(
+    plan: Plan, names: Collection[str], hint: str = "give one a proper prior, or leave it out"
+) -> InferenceError:
     nodes = [node for name, node in plan.network.nodes.items() if name in names]
     what = "the cells of " * (len(nodes) == 1) + listing(f"`{node.name}`" for node in nodes)
     message = f"nothing determines {what}: they can make up for each other without end"
-    return InferenceError(message, nodes[0].span, "give one a proper prior, or leave it out")
+    return InferenceError(message, nodes[0].span, hint)
 
 
 def _squares(density: Density, free: Collection[str]) -> Iterator[Density]:
