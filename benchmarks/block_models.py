@@ -96,6 +96,36 @@ _LEVEL = """
     s[t] ~ Normal(0.95 * s[t - 1], 0.3)
     x[t] ~ Normal(level + s[t], 0.5)
 """
+_SWITCHES = """
+    time t
+    dim d
+    dim k = 2
+    dim j = k
+    dim regime = 3
+    dim next = regime
+    moves[regime, :next] ~ Dirichlet(1)
+    z[first] in regime ~ Categorical(moves[1, :])
+    z[t] in regime ~ Categorical(moves[z[t - 1], :])
+    F[regime, k, j] ~ Normal(0, 1)
+    A[d, k] ~ Normal(0, 1)
+    s[first, k] ~ Normal(0, 1)
+    s[t, k] ~ Normal(sum(F[z[t], k, j] * s[t - 1, j] for j), 1)
+    x[t, d] ~ Normal(sum(A[d, k] * s[t, k] for k), 0.5)
+"""
+_RATINGS = """
+    dim i
+    dim user
+    dim item
+    dim k = 10
+    input of[i] in user
+    input by[i] in item
+    taste[user, k] ~ Normal(0, 1)
+    trait[item, k] ~ Normal(0, 1)
+    appeal[item] ~ Normal(0, 1)
+    precision ~ Gamma(1, 1)
+    x[i] ~ Normal(appeal[by[i]] + sum(taste[of[i], k] * trait[by[i], k] for k), tau=precision)
+"""
+_ROWS_A_USER, _ROWS_AN_ITEM = 50, 200
 
 
 def factor_data(rng: np.random.Generator, rows: int, columns: int, sources: int = 5) -> np.ndarray:
@@ -129,9 +159,15 @@ def _regime_data(rng: np.random.Generator, rows: int, states: int = 2) -> np.nda
     return rng.normal(3.0 * (np.cumsum(rng.random(rows) < 0.05) % states))
 
 
-def _state_data(rng: np.random.Generator, rows: int) -> np.ndarray:
-    sources = lfilter([0.3], [1, -0.95], rng.normal(size=(rows, 4)), axis=0)
-    return holed(rng, rng.normal(sources @ rng.normal(size=(4, 8)), 0.5))
+def _state_data(rng: np.random.Generator, rows: int, width: int) -> np.ndarray:
+    sources = lfilter([0.3], [1, -0.95], rng.normal(size=(rows, width)), axis=0)
+    return rng.normal(sources @ rng.normal(size=(width, 2 * width)), 0.5)
+
+
+def _rating_data(rng: np.random.Generator, rows: int) -> dict[str, np.ndarray]:
+    of, by = (rng.integers(1 + rows // each, size=rows) for each in (_ROWS_A_USER, _ROWS_AN_ITEM))
+    tastes, traits = (rng.normal(size=(1 + codes.max(), 5))[codes] for codes in (of, by))
+    return {"of": of, "by": by, "x": rng.normal((tastes * traits).sum(axis=1), 0.5)}
 
 
 def _kick_data(rng: np.random.Generator, rows: int) -> np.ndarray:
@@ -149,6 +185,7 @@ def _level_data(rng: np.random.Generator, rows: int) -> np.ndarray:
 
 
 # With the latent values in a row. A label has one for each of its states, as its means and sds have.
+# Data without a name is `x`.
 GROWING = {
     "Factors": (FACTORS.format(sources=5), partial(factor_data, columns=20), 5),
     "Factors, a fifth blank": (FACTORS.format(sources=5), lambda rng, n: holed(rng, factor_data(rng, n, 20)), 5),
@@ -163,8 +200,10 @@ GROWING = {
     "One chain of variances": (_CHAIN, _chain_data, 1),
     "A chain of labels": (_REGIMES.format(states=2), _regime_data, 2),
     "A chain of six labels": (_REGIMES.format(states=6), partial(_regime_data, states=6), 6),
-    "A chain of four sources, a fifth blank": (_STATES, _state_data, 4),
+    "A chain of four sources, a fifth blank": (_STATES, lambda rng, n: holed(rng, _state_data(rng, n, 4)), 4),
     "A nonlinear chain": (_KICKS, _kick_data, 1),
     "Nonlinear factors": (_CURVE, _curve_data, 5),
     "A chain plus an intercept": (_LEVEL, _level_data, 1),
+    "A switching chain": (_SWITCHES, partial(_state_data, width=2), 5),
+    "Sparse ratings": (_RATINGS, _rating_data, 10 / _ROWS_A_USER + 11 / _ROWS_AN_ITEM),
 }

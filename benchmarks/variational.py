@@ -24,8 +24,15 @@ _SLOW_SWEEP = 1.5
 _TRACED_SWEEPS = 12  # Enough for every kind of step.
 
 
-def _fit(source: str, x: np.ndarray):
-    return hydedsl.parse(source).sample({"x": x}, method="vb", keep=[], seed=1)
+type Data = np.ndarray | dict[str, np.ndarray]
+
+
+def _named(data: Data) -> dict[str, np.ndarray]:
+    return data if isinstance(data, dict) else {"x": data}
+
+
+def _fit(source: str, data: Data):
+    return hydedsl.parse(source).sample(_named(data), method="vb", keep=[], seed=1)
 
 
 def _bayespy(x: np.ndarray, sources: int, goal: float, budget: float) -> tuple[float, float]:
@@ -108,7 +115,7 @@ class _Enough(Exception):
     pass
 
 
-def _sweep_seconds(source: str, x: np.ndarray) -> float:
+def _sweep_seconds(source: str, x: Data) -> float:
     """The median of the first few. A whole fit has more starts on less data, which would hide any growth."""
     seconds, sweep = [], Climber.sweep
 
@@ -124,7 +131,7 @@ def _sweep_seconds(source: str, x: np.ndarray) -> float:
     return float(np.median(seconds))
 
 
-def quiet_seconds(source: str, x: np.ndarray) -> float:
+def quiet_seconds(source: str, x: Data) -> float:
     """The least of three such medians, unless one takes long."""
     first = _sweep_seconds(source, x)
     return min(first, *(_sweep_seconds(source, x) for _ in range(2))) if first < _SLOW_SWEEP else first
@@ -134,7 +141,8 @@ def measure_one(job: str, rows: int, seed: int) -> tuple[float, int]:
     """Seconds a sweep; and the peak of the bytes that a fit allocates, from its text to its result."""
     source, make, _ = GROWING[job]
     seconds = quiet_seconds(source, x := make(np.random.default_rng(seed), rows))
-    _fit(source, x[:100])  # What is loaded at the end of a first fit is not counted either.
+    # What is loaded at the end of a first fit is not counted either.
+    _fit(source, {name: column[:100] for name, column in _named(x).items()})
     tracemalloc.start()
     with patch.object(climbing, "_SETTLED", (*climbing._SETTLED, (_TRACED_SWEEPS - 1, np.inf, 0))):
         _fit(source, x)
@@ -144,7 +152,8 @@ def measure_one(job: str, rows: int, seed: int) -> tuple[float, int]:
 def growth(seed: int, most_rows: int) -> str:
     lines = []
     for job, (_, make, latent) in GROWING.items():
-        before, numbers = None, make(np.random.default_rng(seed), 1).size + latent
+        row = _named(make(np.random.default_rng(seed), 1))
+        before, numbers = None, latent + sum(each.size for each in row.values())
         for rows in (each for each in (10_000, 100_000, 1_000_000) if each <= most_rows):
             with tempfile.TemporaryDirectory() as folder:
                 done = call_in_new_process(f"{__spec__.name}:measure_one", (job, rows, seed), Path(folder), {}, None)
