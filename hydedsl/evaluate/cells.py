@@ -165,6 +165,10 @@ class Cells:
         )
         return runs if in_order and None not in runs else self.indices
 
+    @property
+    def is_sliced(self) -> bool:
+        return self.key is not self.indices
+
     def at(self, places: np.ndarray) -> Cells:
         """Those at these places of the flattened layout, in a row."""
         where = np.unravel_index(places, self.shape) if self.shape else ()
@@ -176,7 +180,7 @@ class Cells:
 
     def covers(self, shape: Shape) -> bool:
         """Whether the layout is that of a whole array of this shape."""
-        return self.key is not self.indices and self.full_shape == shape if shape else True
+        return self.is_sliced and self.full_shape == shape if shape else True
 
     def read(self, array: Array) -> Array:
         return take(array, self.indices, len(self.full_shape))

@@ -91,8 +91,7 @@ class Piece:
     def sites(self) -> Iterator[Site]:
         """A long list of scattered cells comes in a few parts, since all that they read is copied for each."""
         cells = self.cells
-        is_a_list = len(cells.shape) == 1 and cells.key is cells.indices
-        if not is_a_list or cells.shape[0] <= _FEWEST_IN_A_SITE:
+        if len(cells.shape) != 1 or cells.is_sliced or cells.shape[0] <= _FEWEST_IN_A_SITE:
             yield self.site()
             return
         size = max(_FEWEST_IN_A_SITE, cells.shape[0] // _MOST_SITES + 1)

@@ -1,6 +1,7 @@
 """Follows cells back to those that they depend on, finding what is missing on the way; or on to their descendants."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from functools import reduce
 
@@ -77,8 +78,11 @@ class Needs:
         if piece.table and all(self._known.network.nodes[name].lines for name in piece.parents):
             self._wanted |= dict.fromkeys(filter(self._pieces.__contains__, piece.parents), np.array(True))
             return
-        for site in piece.sites():
-            self._follow(site, demand)
+        with suppress(DataError, ModelError):
+            for site in piece.sites():
+                self._follow(site, demand)
+            return
+        self._follow(piece.site(), demand)  # The same fault, with the cells of all the parts.
 
     def _follow(self, site: Site, demand: _Demand) -> None:
         for read in reads(self._known, site.piece.law, site.scope):

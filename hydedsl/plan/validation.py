@@ -25,10 +25,10 @@ def validate(
 ) -> None:
     """`continuous` names the continuous latent nodes, and those computed from them."""
     diagnostics: list[Diagnostic] = []
-    for piece in (piece for piece in (*needed, *afterwards) if not piece.table):
-        diagnostics += _in_any(piece, lambda site: _undefined(known, site, resolve(known, site)))
     for piece in observed:
         diagnostics += _in_any(piece, partial(_observed_faults, known, observations, continuous))
+    for piece in (piece for piece in (*needed, *afterwards) if not piece.table):
+        diagnostics += _in_any(piece, lambda site: _undefined(known, site, resolve(known, site)))
     seen = {piece.node.name for piece in observed}
     for piece in (piece for piece in (*needed, *afterwards) if _is_censored(piece)):
         if blank := piece.node.name in seen and _left_blank(known, observations, piece):
@@ -69,7 +69,8 @@ def _observed_faults(
     known: Evaluator, observations: Observations, continuous: Set[str], site: Site
 ) -> Iterator[Diagnostic]:
     piece, node, branches = site.piece, site.piece.node, resolve(known, site)
-    yield from () if piece.table else _undefined(known, site, branches)
+    if not piece.table:
+        yield from _undefined(known, site, branches)
     value = site.cells.read(known.values[node.name])
 
     def diagnostic(cell: tuple[int, ...], words: str, hint: str | None = None) -> Diagnostic:

@@ -102,11 +102,15 @@ def test_explain_without_data():
 
 @pytest.mark.parametrize(
     ("column", "value", "words"),
-    [("y", -1, "y[29000] is impossible"), ("s", -1, "y[29000] is undefined"), ("s", None, "s[29000] is missing")],
+    [
+        ("y", -1, "y[9000] is impossible"),
+        ("s", -1, "y[9000] is undefined"),
+        ("s", None, "s[9000] is missing, like s[30000]"),
+    ],
 )
-def test_a_fault_late_among_many_scattered_cells_is_told_once(column, value, words):
-    data = {"y": np.where(np.arange(30_000) % 7 == 3, np.nan, 1.0), "s": np.ones(30_000)}
-    data[column][[28_999, 29_999]] = value
+def test_faults_far_apart_among_many_scattered_cells_are_told_together(column, value, words):
+    data = {"y": np.where(np.arange(30_000) % 7 == 2, np.nan, 1.0), "s": np.ones(30_000)}
+    data[column][[8_999, 29_999]] = value
     with pytest.raises(hydedsl.DataError) as caught:
         hydedsl.parse("dim i\ninput s[i]\nm ~ Normal(0, 1)\ny[i] ~ LogNormal(m, s[i])").explain(data)
     [diagnostic] = caught.value.diagnostics

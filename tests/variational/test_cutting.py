@@ -24,7 +24,7 @@ generated = settings(max_examples=10, deadline=None, derandomize=True, database=
 def in_small_parts(monkeypatch, held=0):
     monkeypatch.setattr(factors, "_WORTH_SHORT_CUTS", 0)
     monkeypatch.setattr(bounds, "_SHARE_KEPT", np.inf)
-    for limit, value in {"_LEAST_ROOM": held, "_MOST_FOR_ROWS": 0, "_MULTIPLE": 0}.items():
+    for limit, value in {"_LEAST_ROOM": held, "_MOST_FOR_ROWS": 0, "_MULTIPLE": 0, "_LEAST_OF_LASTING": 0}.items():
         monkeypatch.setattr(budget, limit, value)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from variational.test_blocks import bound_of
+from variational.test_blocks import assert_climbs_to_a_peak, bound_of
 from variational.test_cutting import generated, in_small_parts
 
 from hydedsl.inference.variational.climbing import Climber
@@ -15,7 +15,7 @@ b[user, k] ~ Normal(0, 1)\nc[item, k] ~ Normal(0, 1)\n"""
 SCORE = "sum(b[of[i], k] * c[by[i], k] for k)"
 
 
-def ratings(rng, rows=40, columns=()):
+def ratings(rng, rows=50, columns=()):
     """Some users rate nothing, some rate much, and some rate one item twice."""
     of = rng.choice(12, rows, p=rng.dirichlet(np.full(12, 0.6)))
     y = np.where(rng.random((rows, *columns)) < 0.15, np.nan, rng.normal(0, 2, (rows, *columns)))
@@ -85,3 +85,13 @@ def test_linked_sums_are_those_taken_row_by_row(lines, columns, is_linked, monke
     for bound in (linked, plain):
         beliefs.append(stirred(bound, np.random.default_rng(1)))
     assert linked.shares(beliefs[0]) == pytest.approx(plain.shares(beliefs[1]), rel=1e-5)
+
+
+def test_two_successive_labels_that_one_index_picks_stay_a_pair():
+    source = """dim i\ntime t = {1..4}\ndim k = 2\ndim j = k\ninput when[i] in t
+    z[first] in k ~ [0.5, 0.5]\nA[k, :k] ~ Dirichlet(2)\nz[t] ~ Categorical(A[z[t - 1], :])
+    p[k, j] ~ Gamma(2, 2)\nb[t, k] ~ Normal(0, 1)
+    y[i] ~ Normal(sum(b[when[i], k] for k), tau=p[z[when[i]], z[when[i] - 1]])"""
+    rng = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        assert_climbs_to_a_peak(bound_of(source, {"when": rng.integers(2, 5, 30), "y": rng.normal(size=30)}))

@@ -14,7 +14,7 @@ from hydedsl.inference.variational.tensors import Axis, Tensor
 
 
 def arranged(density: Density, unknowns: Mapping[str, Unknown]) -> Density:
-    """Its sum is the same."""
+    """With the same sum, but perhaps in another order, and marked if it is to be summed through links."""
     rows = long_axis(density)
     order, picks = _order(density, rows, unknowns), list[tuple[Tensor, Tensor]]()
 
@@ -27,12 +27,13 @@ def arranged(density: Density, unknowns: Mapping[str, Unknown]) -> Density:
         """Nodes that one index picks from need only one copy of it, in short integers."""
         if codes.axes != (rows,) or is_a_slice(codes):
             return in_order(codes)
-        if not (found := next((new for old, new in picks if old.equals(codes)), None)):
+        if (found := next((new for old, new in picks if old.equals(codes)), None)) is None:
             picks.append((codes, found := in_order(codes._replace(array=codes.array.astype(np.int32)))))
         return found
 
     density = density.with_each(lambda term: term.changed(in_order, shared))
-    return replace(density, is_linked=bool(Links.of(rows, density.precision, density.residual)))
+    links = Links.of(rows, density.precision, density.residual)
+    return replace(density, is_linked=links is not None and links.is_worth_it)
 
 
 def _order(density: Density, rows: Axis, unknowns: Mapping[str, Unknown]) -> np.ndarray | None:

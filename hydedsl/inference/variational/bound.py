@@ -18,6 +18,7 @@ from hydedsl.inference.variational.structure import Structure
 from hydedsl.inference.variational.telling import Emphasis, Telling
 
 _MOST_HALVINGS, _HALVINGS_TO_RISE, _ROUNDING = 8, 32, 1e-12
+_NEARLY_ALL = 0.95  # Of a node's rows, which a part that picks them here and there reads.
 _SHARE_KEPT = 1.0  # Of what a recalled node saves, for the beliefs that it then keeps.
 
 
@@ -39,7 +40,7 @@ class Bound:
             if unknown.is_cut and unknown.layout.own_axes and for_pairs(unknown) and unknown.name not in kept:
                 told = self.told(unknown.name, {})
                 read = (told if unknown.family is Markov else told.of_pairs).read
-                is_in_order = all(own.window != unknown.whole for own in told.tellers)
+                is_in_order = all(own.window.length < _NEARLY_ALL * unknown.whole.length for own in told.tellers)
                 is_worth_it = sum(when_kept(self.unknowns[name]) for name in read) < _SHARE_KEPT * for_pairs(unknown)
                 if is_in_order and is_worth_it and chosen.isdisjoint(read):
                     chosen, kept = chosen | {unknown.name}, kept | read

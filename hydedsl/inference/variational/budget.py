@@ -19,6 +19,7 @@ from hydedsl.inference.variational.sizes import (
 from hydedsl.inference.variational.structure import Structure
 
 _MULTIPLE, _LEAST_SPARE = 4.4, 0.5  # Of the data and the latent values.
+_LEAST_OF_LASTING = 0.1  # Beside beliefs that are far over, smaller windows would only cost time.
 _MOST_ROOM = 2**22  # What the cache holds.
 # With less, Python's own time would be most of a step.
 _LEAST_ROOM, _FEWEST_ROWS, _MOST_FOR_ROWS = 2**16, 512, 2**19
@@ -35,11 +36,11 @@ class Budget:
         self.uneven = {name for density in structure.densities for name in uneven_nodes(density)}
         self.uneven |= {each.name for each in unknowns if each.layout.latent is not None or each.has_curves}
         numbers = sum((_results(structure) | {name: array.size for name, array in given.items()}).values())
-        strewn = {name for density in structure.densities for name in picked_in_no_order(density)}
-        lasting = self._lasting(structure) + _WHOLE_COPIES * sum(for_pairs(structure.unknowns[n]) for n in strewn)
-        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers)
+        unordered = {name for density in structure.densities for name in picked_in_no_order(density)}
+        lasting = self._lasting(structure) + _WHOLE_COPIES * sum(for_pairs(structure.unknowns[n]) for n in unordered)
+        spare = max(_MULTIPLE * numbers - lasting, _LEAST_SPARE * numbers, _LEAST_OF_LASTING * lasting)
         varying = [each for each in unknowns if each.name in self.uneven or each.layout.time is not None]
-        varying = [each for each in varying if each.name not in strewn]
+        varying = [each for each in varying if each.name not in unordered]
         pairs = sum(for_pairs(each) for each in varying if each.layout.own_axes)
         will_settle = all(each.layout.lags and each.name not in self.uneven for each in varying if each.layout.own_axes)
         # Room for work is worth more than a small share of the pairs, but less than the last of them.

@@ -75,7 +75,7 @@ class Cutter:
         for atom in (atom for term in density.residual for atom in term.atoms):
             node = self.unknowns[atom.node]
             codes = atom.codes[node.whole.axis] if node.is_cut and for_pairs(node) else None
-            if codes and codes.axes == (rows,) and is_sorted(codes):
+            if codes is not None and codes.axes == (rows,) and is_sorted(codes):
                 edges = [*codes.array.searchsorted([window.start for window in node.windows]), rows.length]
                 return _evenly_between(edges, (1 + _LEEWAY) * stretches[0][1])
         return stretches
@@ -106,10 +106,12 @@ def _are_alike(rows: int, others: int) -> bool:
 
 
 def _evenly_between(edges: Sequence[int], longest: float) -> list[tuple[int, int]]:
+    """A single row joins its neighbours."""
     starts = [0]
     for start, stop in pairwise(edges):
         for row in np.linspace(start, stop, ceil((stop - start) / longest), endpoint=False, dtype=int).tolist():
-            starts += [row] * (starts[-1] + 1 < row < edges[-1] - 1)
+            if starts[-1] + 1 < row < edges[-1] - 1:
+                starts.append(row)
     return list(pairwise([*starts, edges[-1]]))
 
 
@@ -133,7 +135,7 @@ def _stretch(density: Density, axis: Axis, short: Axis, start: int) -> Density:
 
 
 def _within(density: Density, windows: Mapping[str, Window]) -> Density:
-    """Codes that were one array stay so."""
+    """Codes that were views of one array, and so start at one address, are moved only once."""
     moved: dict[tuple, np.ndarray] = {}
 
     def shifted(atom: Atom) -> Atom:

@@ -75,7 +75,7 @@ def _variances(density: Density, weights: list[Monomial], unknowns: Unknowns) ->
     by_row = [term for term in density.residual if not (links and term in links.terms)]
     found = [weight * each for weight, each in product(weights, variance_of(by_row, axes, unknowns))]
     if links:
-        weights = [mean_of(links.along_sides(term), axes, unknowns) for term in scaled(-0.5, density.precision)]
+        linked = [mean_of(links.along_sides(term), axes, unknowns) for term in scaled(-0.5, density.precision)]
         variances = variance_of(list(map(links.along_sides, links.terms)), axes, unknowns)
-        found += (replace(weight * each, links=links) for weight, each in product(weights, variances))
+        found += (replace(weight * each, links=links) for weight, each in product(linked, variances))
     return found

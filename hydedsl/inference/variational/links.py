@@ -5,6 +5,7 @@ A sum over the rows is then a product with that matrix, and no covariance is cop
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from hydedsl.evaluate.counting import run
 from hydedsl.inference.variational.indexes import is_a_slice
 from hydedsl.inference.variational.products import Product, Sum, nodes_in
 from hydedsl.inference.variational.tensors import Axis, Tensor, axes_of, contract
+
+_ROWS_FOR_A_VECTOR = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,22 +30,29 @@ class Links:
 
     @classmethod
     def of(cls, rows: Axis, precision: Sum, residual: Sum) -> Links | None:
-        """Unless those terms or the precision read anything else by row, but for a number of the data."""
-        terms = [term for term in residual if any(rows in axes_of(atom.codes) for atom in term.atoms) and term.own]
-        codes = [code for term in (*terms, *precision) for atom in term.atoms for code in atom.codes]
+        """None unless those terms and the precision read by row nothing but two indexes and numbers of the data."""
+        terms = [term for term in residual if term.own and any(rows in axes_of(atom.codes) for atom in term.atoms)]
+        read, in_residual = [*terms, *precision], Counter(atom.node for term in residual for atom in term.atoms)
+        # A node that two terms read would make them vary together, and the rest are summed apart from these.
+        if not terms or any(in_residual[name] > 1 for name in nodes_in(terms)):
+            return None
         picks: list[Tensor] = []
-        for code in (code for code in codes if rows in code.axes):
-            picks += [] if any(map(code.equals, picks)) else [code]
-        data = (each for term in (*terms, *precision) for each in term.data if rows in each.axes)
-        if not terms or len(picks) != 2 or any(map(is_a_slice, picks)) or axes_of([*picks, *data]) != (rows,):
-            return None
-        atoms = (atom for term in (*terms, *precision) for atom in term.atoms)
-        if any(sum(rows in code.axes for code in atom.codes) > 1 for atom in atoms):
-            return None
-        names = [atom.node for term in residual for atom in term.atoms]
-        if any(names.count(name) > 1 for name in nodes_in(terms)):
+        for term in read:
+            picked = [(atom.node, code) for atom in term.atoms for code in atom.codes if rows in code.axes]
+            if len(dict(picked)) < len(picked):  # Such a node's cells, or its pairs of steps, would span both sides.
+                return None
+            for _, code in picked:
+                if not any(map(code.equals, picks)):
+                    picks.append(code)
+        data = (each for term in read for each in term.data if rows in each.axes)
+        if len(picks) != 2 or any(map(is_a_slice, picks)) or axes_of([*picks, *data]) != (rows,):
             return None
         return cls(rows, {Axis(int(code.array.max()) + 1): code for code in picks}, terms)
+
+    @property
+    def is_worth_it(self) -> bool:
+        """Each sum also takes work for every vector of the sides, whether picked or not."""
+        return self.rows.length >= _ROWS_FOR_A_VECTOR * sum(side.length for side in self.sides)
 
     def along_sides(self, term: Product) -> Product:
         """It reads each vector once, where it lies."""

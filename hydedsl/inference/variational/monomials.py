@@ -87,6 +87,7 @@ class Monomial:
     links: Links | None = None
 
     def __mul__(self, other: Monomial) -> Monomial:
+        assert not (self.links or other.links)
         axes = tuple(dict.fromkeys(self.axes + other.axes))
         return Monomial(self.scale * other.scale, self.data + other.data, self.slots + other.slots, axes)
 
