@@ -28,6 +28,15 @@ EXAMPLES = ROOT / "examples"
 REFERENCE_MODE = pytensor.Mode("py", "fast_compile").including("stabilize")
 
 
+def chequered(ones, others):
+    """Every pair, of which half are thorough. Each of the ones and of the others is in the quick half too."""
+    return [
+        pytest.param(one, other, marks=[pytest.mark.thorough] * ((row + column) % 2), id=f"{one}-{other}")
+        for row, one in enumerate(ones)
+        for column, other in enumerate(others)
+    ]
+
+
 class Joint:
     """A model with its data, all of whose random cells are either observed or free."""
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special, stats
-from support import Joint
+from support import Joint, chequered
 
 import hydedsl
 from hydedsl.network.distributions import FAMILIES
@@ -127,8 +127,7 @@ def test_every_family_has_a_case():
     assert {call.partition("(")[0] for call in CASES} | vector | {"Flat", "HalfFlat"} == set(FAMILIES)
 
 
-@pytest.mark.parametrize("rows", [3, 11], ids=["unrolled", "looped"])
-@pytest.mark.parametrize("call", CASES)
+@pytest.mark.parametrize(("call", "rows"), chequered(CASES, [11, 3]))  # Looped, and unrolled.
 def test_density(call, rows):
     y = CASES[call].ppf(SHARES[:: 12 // rows])
     assert_density(call, "{}", {"y": y}, log_density(call, y))
@@ -157,8 +156,7 @@ def test_truncated_density(call):
     assert_density(call, wrap, {"y": y}, log_density(call, y) - np.log(mass), 1e-7, is_bounded=True)
 
 
-@pytest.mark.parametrize("call", BOUNDABLE)
-@pytest.mark.parametrize("shares", [(0.1, 0.9), (0.97, 0.999), pytest.param((0.001, 0.03), marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(("call", "shares"), chequered(BOUNDABLE, [(0.1, 0.9), (0.97, 0.999), (0.001, 0.03)]))
 def test_truncated_draws(call, shares):
     law = CASES[call]
     lower, upper = law.ppf(shares)

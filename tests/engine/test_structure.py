@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytensor.graph.traversal import ancestors
 from scipy import stats
-from support import Joint, assert_gradient_is_the_slope
+from support import Joint, assert_gradient_is_the_slope, chequered
 
 import hydedsl
 
@@ -46,7 +46,7 @@ def test_a_latent_chain_needs_no_loop(steps):
     assert_joint(source, {"y": y}, {"x": x, "s": 0.7}, stats.halfnorm.logpdf(0.7) + chain + normal(y, x).sum())
 
 
-@pytest.mark.parametrize("steps", [4, 7, 40])
+@pytest.mark.parametrize("steps", [4, pytest.param(7, marks=pytest.mark.thorough), 40])
 def test_a_recursion_with_two_lags_and_blanks(steps):
     source = """
         time t
@@ -193,8 +193,7 @@ def test_matrix_products(rows, columns):
     assert_joint(source, {"X": design, "y": y, "z": y}, {"b": b}, expected)
 
 
-@pytest.mark.parametrize("rows", [2, 12])
-@pytest.mark.parametrize("spread", ["tau=P", "inv(P)"])
+@pytest.mark.parametrize(("rows", "spread"), chequered([2, 12], ["tau=P", "inv(P)"]))
 def test_several_vectors_under_one_precision(rows, spread):
     source = f"dim i\ndim d = 2\nP[:d, :d] ~ Wishart(3, [[1, 0], [0, 1]])\ny[i, :d] ~ MvNormal(0, {spread})"
     precision, y = np.array([[2, 0.5], [0.5, 1]]), numbers(rows, 2)

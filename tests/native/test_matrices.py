@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.linalg import cholesky, det, inv, solve_triangular
+from support import chequered
 
 from hydedsl.native import jit
 from hydedsl.native.compiled import Compiled, Density
@@ -54,8 +55,7 @@ GRAPHS = {
 
 
 # Unrolled; tiled, with the stack shorter than the matrices, as long, and longer; and a tall stack unrolled.
-@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (2, 20), (9, 9), (21, 7), (40, 5)], ids=str)
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize(("name", "shape"), chequered(GRAPHS, [(1, 1), (3, 2), (2, 20), (9, 9), (21, 7), (40, 5)]))
 def test_value_and_gradient(name, shape):
     assert_same(GRAPHS[name], shape)
 

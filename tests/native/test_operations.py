@@ -7,6 +7,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from support import chequered
 
 from hydedsl.native import jit
 from hydedsl.native.compiled import Compiled, Density
@@ -81,8 +82,7 @@ def assert_same(graph, shape):
     assert density(point)[0] == pytest.approx(np.concatenate(slopes, axis=None), rel=1e-8, abs=1e-8)
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize(("name", "shape"), chequered(GRAPHS, SHAPES))
 def test_value_and_gradient(name, shape):
     assert_same(GRAPHS[name], shape)
 

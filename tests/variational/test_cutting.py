@@ -201,20 +201,31 @@ LARGE = {
         "z[t] ~ Categorical(A[z[t - 1], :])\ny[t] ~ Normal(m[z[t]], 1)",
         (),
     ),
+    "switching chain": (
+        "time t\ndim d\ndim k = 2\ndim j = k\ndim c = 2\nA[c, :c] ~ Dirichlet(1)\nF[c, k, j] ~ Normal(0, 1)\n"
+        "z[first] in c ~ Categorical(A[1, :])\nz[t] ~ Categorical(A[z[t - 1], :])\nB[d, k] ~ Normal(0, 1)\n"
+        "s[first, k] ~ Normal(0, 1)\ns[t, k] ~ Normal(sum(F[z[t], k, j] * s[t - 1, j] for j), 1)\n"
+        "y[t, d] ~ Normal(sum(B[d, k] * s[t, k] for k), 0.5)",
+        (4,),
+    ),
     "sources with blanks": (f"{SOURCES}s[t, k] ~ Normal(0, 1)", (8,)),
     "chain of sources with blanks": (f"{SOURCES}s[first, k] ~ Normal(0, 1)\ns[t, k] ~ Normal(s[t - 1, k], 1)", (8,)),
 }
 
 
+def assert_takes_little_room(source, data, monkeypatch):
+    monkeypatch.setattr(climbing, "_SETTLED", ((1, np.inf, 0),))
+    fit(source, {name: column[-15_000:] for name, column in data.items()})
+    tracemalloc.start()
+    tree = fit(source, data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * 8 * sum(array.size for array in (dict(tree["mean"].items()) | data).values())
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", LARGE)
 def test_memory_stays_within_five_times_the_data_and_the_latent_values(name, monkeypatch):
-    monkeypatch.setattr(climbing, "_SETTLED", ((1, np.inf, 0),))
     (source, columns), rng = LARGE[name], np.random.default_rng(0)
     y = _holed(rng, _series(rng, 40_000, *columns)) if columns else _series(rng, 150_000)
-    fit(source, {"y": y[-15_000:]})
-    tracemalloc.start()
-    tree = fit(source, {"y": y})
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 5 * (y.nbytes + sum(means.nbytes for node, means in tree["mean"].items() if node != "y"))
+    assert_takes_little_room(source, {"y": y}, monkeypatch)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from variational.test_blocks import assert_climbs_to_a_peak, bound_of
-from variational.test_cutting import generated, in_small_parts
+from variational.test_cutting import assert_takes_little_room, generated, in_small_parts
 
 from hydedsl.inference.variational.climbing import Climber
 
@@ -95,3 +95,13 @@ def test_two_successive_labels_that_one_index_picks_stay_a_pair():
     rng = np.random.default_rng(0)
     with np.errstate(all="ignore"):
         assert_climbs_to_a_peak(bound_of(source, {"when": rng.integers(2, 5, 30), "y": rng.normal(size=30)}))
+
+
+@pytest.mark.thorough
+def test_memory_does_not_grow_with_the_covariances_of_all_users(monkeypatch):
+    data = ratings(rng := np.random.default_rng(0), 200_000)
+    data |= {"of": rng.integers(1, 6001, 200_000), "by": rng.integers(1, 501, 200_000)}
+    head = HEAD.replace("user = 12", "user = 6000").replace("item = 5", "item = 500").replace("k = 2", "k = 16")
+    assert_takes_little_room(
+        f"{head}y[i] ~ Normal({SCORE}, tau=w[i])", data | {"y": np.nan_to_num(data["y"])}, monkeypatch
+    )
