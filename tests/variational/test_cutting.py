@@ -172,6 +172,14 @@ def test_a_blank_last_step_leaves_the_others_their_closed_forms():
     assert long["sd"]["s"].values[3:] ** 2 == pytest.approx(short["sd"]["s"].values[2] ** 2 + [1, 2], rel=0.1)
 
 
+def test_an_earlier_and_longer_fit_does_not_change_the_windows():
+    source = "dim i\nu[i] ~ Normal(0, 1)\ny[i] ~ Normal(0, log_tau=u[i])"
+    bounds_in_turn = [bound_of(source, {"y": np.ones(rows)}) for rows in (200_000, 3_000_000, 200_000)]
+    first, _, again = (bound.unknowns["u"].windows for bound in bounds_in_turn)
+    assert len(first) > 1
+    assert first == again
+
+
 def _series(rng, *shape):
     return lfilter([0.3], [1, -0.95], rng.normal(size=shape), axis=0)
 

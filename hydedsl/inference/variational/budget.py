@@ -1,10 +1,13 @@
 """Shares out the memory of a fit: what its beliefs leave goes to the work on a window, and to held covariances."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from math import prod
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
+from hydedsl.evaluate.counting import is_counted
 from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.products import nodes_in
@@ -84,6 +87,10 @@ def _results(structure: Structure) -> dict[str, int]:
 
 
 def _in_arrays(arrays: Iterable[np.ndarray]) -> float:
-    """Views of one array count once."""
-    owners = (array.base if isinstance(array.base, np.ndarray) else array for array in arrays)
-    return sum({id(owner): owner.nbytes for owner in owners}.values()) / 8
+    """Views of one array count once, as far as they reach. It may be longer for the sake of an earlier fit."""
+    longest = defaultdict[int | None, int](int)
+    for array in arrays:
+        owner = None if is_counted(array) else id(array if array.base is None else array.base)
+        start, stop = byte_bounds(array)
+        longest[owner] = max(longest[owner], stop - start)
+    return sum(longest.values()) / 8
