@@ -1,6 +1,6 @@
 """The only ancestral sampler: it gives cells their values, parents first."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -29,7 +29,7 @@ def fill(
         evaluator.values[name] = np.array(array, order="C")
     for block in blocks:
         for part, count in batches(evaluator, block.pieces, draws, block.recursive):
-            for site in sites_by_step(part, block, count) if block.recursive else [block.pieces[0].site(count)]:
+            for site in sites_in(part, block, count):
                 target = part.values[site.piece.node.name]
                 target[(slice(None), *site.cells.key) if count else site.cells.key] = values_at(part, site, choose)
 
@@ -68,6 +68,10 @@ def entries_of(evaluator: Evaluator, piece: Piece) -> int:
                 continue
         extra = max(extra, prod(len(evaluator.frame.labels[name]) for name in names))
     return prod(piece.cells.full_shape) * min(extra, 256)
+
+
+def sites_in(evaluator: Evaluator, block: Block, draws: int | None) -> Iterable[Site]:
+    return sites_by_step(evaluator, block, draws) if block.recursive else [block.pieces[0].site(draws)]
 
 
 def sites_by_step(evaluator: Evaluator, block: Block, draws: int | None) -> Iterator[Site]:

@@ -53,6 +53,12 @@ class Needs:
             while any([self._catch_up(name, demand) for name in names]):  # noqa: C419 (each must run)
                 pass
 
+    def sources(self, cells: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        """Masks of these cells of the pieces and of all that they read, whether that is defined or not."""
+        self._wanted |= cells
+        self.require([], _Demand.LABELS)
+        return self.reached
+
     def check_the_rest(self, requested: Collection[str]) -> None:
         pieces = [piece for group in self._pieces.values() for piece in group]
         random = [piece for piece in pieces if piece.is_random]

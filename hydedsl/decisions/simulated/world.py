@@ -12,7 +12,7 @@ from hydedsl.decisions.simulated.learning import Learned
 from hydedsl.decisions.simulated.luck import Luck
 from hydedsl.decisions.simulated.past import Past
 from hydedsl.evaluate.expressions import Evaluator
-from hydedsl.evaluate.forward import batches, sites_by_step, values_at
+from hydedsl.evaluate.forward import batches, sites_in, values_at
 from hydedsl.evaluate.pieces import Site
 from hydedsl.inference.memory import require_room
 
@@ -67,7 +67,7 @@ class World:
     def _steps_of(self, stage: Stage) -> Iterator[tuple[Evaluator, Site, Luck]]:
         for block in stage.blocks:
             for batch, (part, count) in enumerate(batches(self._evaluator, block.pieces, self.count, block.recursive)):
-                for site in sites_by_step(part, block, count) if block.recursive else [block.pieces[0].site(count)]:
+                for site in sites_in(part, block, count):
                     # Which cell comes first tells a node's sites apart.
                     first = [int(index.flat[0]) for index in site.cells.indices]
                     name = crc32(site.piece.node.name.encode(errors="replace"))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hydedsl.inference.variational.tails import Masks, Tail
 from hydedsl.plan import Plan
 
 type Draws = Callable[[int, np.random.Generator], dict[str, np.ndarray]]
@@ -33,7 +34,10 @@ class Closed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """`drawer` gives draws of some of the plan's needed nodes, and `moments` those that have a closed form."""
+    """`drawer` gives draws of some of the plan's needed nodes, and `moments` those that have a closed form.
+
+    `tail` may give a cheaper way to draw some masked cells.
+    """
 
     plan: Plan
     engine: str
@@ -44,6 +48,7 @@ class Approximation:
     drawer: Callable[[Sequence[str]], Draws]
     moments: Callable[[], Iterable[tuple[str, Closed]]] = tuple
     shares: Mapping[str, float] = field(default_factory=dict)
+    tail: Callable[[Masks], Tail | None] = lambda wanted: None
     elbo_error: float = 0.0
 
     def reader(self, names: Sequence[str]) -> Callable[[np.ndarray, np.random.Generator], dict[str, np.ndarray]]:

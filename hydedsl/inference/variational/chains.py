@@ -7,7 +7,7 @@ import numpy as np
 from hydedsl.inference.variational import regressions
 from hydedsl.inference.variational.beliefs import Unknown
 from hydedsl.inference.variational.layouts import Layout
-from hydedsl.inference.variational.sheets import Sheets
+from hydedsl.inference.variational.sheets import Sheets, WorkOut
 from hydedsl.inference.variational.windows import Window
 
 
@@ -76,12 +76,12 @@ class _Eliminator:
         return layout.outward(factor[..., given:, :, :, :])
 
 
-def noise_of(unknown: Unknown, covariances: Sheets, count: int, rng: np.random.Generator) -> np.ndarray:
+def noise_of(unknown: Unknown, covariances: WorkOut, count: int, rng: np.random.Generator) -> np.ndarray:
     """Draws about 0, along a new first axis."""
     noise, latent = rng.standard_normal((count, *unknown.layout.shape)), unknown.layout.latent
     for window in unknown.windows:
         wider, layout, given = _with_lags(unknown, window)
-        factor = regressions.regressed(layout.inward(layout.padded(covariances.over(wider), 1)), given)
+        factor = regressions.regressed(layout.inward(layout.padded(covariances(wider), 1)), given)
         own = layout.draws_inward(wider.cut(noise))
         own[...] = regressions.shaken(factor, own)
     return noise if latent is None else np.multiply(noise, latent, out=noise)

@@ -48,7 +48,7 @@ class CutGaussian(GaussianBelief):
         return self._kept["covariances"]
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        noise = noise_of(self.unknown, self.sheets, count, rng)
+        noise = noise_of(self.unknown, lambda window: self.sheets.over(window.inside(self.rows)), count, rng)
         noise += self.point
         return noise
 

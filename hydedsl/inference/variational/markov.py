@@ -89,10 +89,11 @@ class Markov(Categorical):
         unknown, ends = self.unknown, None
         codes = rng.random((count, *unknown.layout.shape))
         for window in reversed(unknown.windows):
-            before, chances = (_by_series(unknown, window, own, 1) for own in self.smoothed.chances[window])
+            rows = window.inside(self.smoothed.rows)
+            before, chances = (_by_series(unknown, window, own, 1) for own in self.smoothed.chances.over(rows))
             if ends is None or not unknown.is_cut_in_time:
                 ends = picked(chances[:, None, :, -1], rng.random((count, chances.shape[1]))).astype(np.int64)
-            moves = _for_kernels(unknown, window, self.smoothed.moves[window])
+            moves = _for_kernels(unknown, window, self.smoothed.moves.over(rows))
             own = np.moveaxis(window.cut(codes), 1 + _time(unknown), -1)
             paths = np.array(own, order="C").reshape(count, *before.shape[1:])
             draw(len(before) * paths.size, moves, np.array(before, order="C"), paths, ends)

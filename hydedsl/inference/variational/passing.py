@@ -17,6 +17,7 @@ from hydedsl.inference.variational.gaussian import Gaussian
 from hydedsl.inference.variational.monomials import Beliefs
 from hydedsl.inference.variational.propriety import require_proper
 from hydedsl.inference.variational.structure import Structure
+from hydedsl.inference.variational.tails import Tail
 from hydedsl.network.network import reachable
 from hydedsl.plan import Plan
 
@@ -41,6 +42,7 @@ def by_messages(
         partial(_drawer, plan, beliefs),
         partial(closed_moments, plan, bound.cutter, beliefs),
         {name: shares[name] for name in plan.network.nodes if name in shares},
+        partial(Tail.of, plan, beliefs),
     )
 
 

@@ -1,11 +1,15 @@
 """The means and sds that have no closed form, from draws."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 import numpy as np
 
+from hydedsl.evaluate.cells import compact
 from hydedsl.inference.mcmc.outputs import Outputs
 from hydedsl.inference.variational.approximation import Approximation, Closed, Moments
+from hydedsl.inference.variational.tails import Masks
 from hydedsl.plan import Plan
 
 _ENOUGH_DRAWS, _FEWEST_DRAWS, _NUMBERS_FOR_MOMENTS, _NUMBERS_AT_ONCE = 1000, 100, 2e8, 2**21
@@ -16,28 +20,36 @@ def completed(
 ) -> dict[str, Moments]:
     """Of every node. The stored draws serve if they are enough, and else others that are not kept."""
     plan, found = fit.plan, {name: own.moments for name, own in closed.items()}
-    keys: dict[str, tuple] = {name: () for name in plan.unsettled if name not in closed}
-    keys |= {name: _key(plan, name, own.lacking) for name, own in closed.items() if own.lacking.any()}
-    sums = {name: _Sums(plan, name, key) for name, key in keys.items()}
-    for name in (enough := [n for n in keys if n in stored and np.prod(stored[n].shape[:2]) >= _ENOUGH_DRAWS]):
-        sums[name].add(stored[name])
-    if rest := [name for name in keys if name not in enough]:
-        outputs = Outputs(plan, rest, None)
-        cells = sum(outputs.cells.values())
-        count = int(np.clip(_NUMBERS_FOR_MOMENTS // cells, _FEWEST_DRAWS, 4 * _ENOUGH_DRAWS))
-        for part in outputs.parts(fit, np.empty((count, 0)), rng, max(1, _NUMBERS_AT_ONCE // cells)):
-            for name, array in part.items():
-                sums[name].add(array[None])
+    lacking = {name: closed[name].lacking if name in closed else np.array(True) for name in plan.unsettled}
+    masks = {name: np.broadcast_to(own, plan.known.values[name].shape) for name, own in lacking.items() if own.any()}
+    enough = [name for name in masks if name in stored and np.prod(stored[name].shape[:2]) >= _ENOUGH_DRAWS]
+    sums = {name: _Sums(plan, name, _key(masks[name])).add(stored[name]) for name in enough}
+    if rest := {name: mask for name, mask in masks.items() if name not in enough}:
+        sums |= _of_fresh_draws(fit, rest, rng)
     for name, own in sums.items():
         if name in closed:
-            found[name].mean[keys[name]], found[name].sd[keys[name]] = own.moments()
+            found[name].mean[_key(masks[name])], found[name].sd[_key(masks[name])] = own.moments()
         else:
             found[name] = own.moments()
     return found
 
 
-def _key(plan: Plan, name: str, mask: np.ndarray) -> tuple:
-    return np.nonzero(np.broadcast_to(mask, plan.known.values[name].shape))
+def _of_fresh_draws(fit: Approximation, masks: Masks, rng: np.random.Generator) -> dict[str, _Sums]:
+    tail, outputs = fit.tail(masks), Outputs(fit.plan, list(masks), None)
+    cells = tail.cells if tail else sum(outputs.cells.values())
+    count = int(np.clip(_NUMBERS_FOR_MOMENTS // cells, _FEWEST_DRAWS, 4 * _ENOUGH_DRAWS))
+    size = max(1, _NUMBERS_AT_ONCE // cells)
+    keys = {name: _key(own) and np.nonzero(tail.cut(name, own) if tail else own) for name, own in masks.items()}
+    sums = {name: _Sums(fit.plan, name, key) for name, key in keys.items()}
+    for part in tail.draws(count, size, rng) if tail else outputs.parts(fit, np.empty((count, 0)), rng, size):
+        for name, own in sums.items():
+            own.add(part[name][None])
+    return sums
+
+
+def _key(mask: np.ndarray) -> tuple:
+    """Empty for a whole node, which then keeps its shape."""
+    return () if compact(mask).all() else np.nonzero(mask)
 
 
 class _Sums:
@@ -50,7 +62,7 @@ class _Sums:
         self._first = self._second = np.zeros(())
 
     @np.errstate(all="ignore")
-    def add(self, by_chain: np.ndarray) -> "_Sums":
+    def add(self, by_chain: np.ndarray) -> _Sums:
         for draws in (own[(slice(None), *self._key)] for own in by_chain):
             if self._states:
                 counts = np.stack([(draws == code).sum(axis=0) for code in range(self._states)], axis=-1)

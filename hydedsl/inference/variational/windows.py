@@ -45,6 +45,10 @@ class Window(NamedTuple):
         """The rows that the two share, counted from the start of the other."""
         return Window(self.axis, max(self.start - outer.start, 0), min(self.stop, outer.stop) - outer.start)
 
+    def inside(self, outer: Window) -> Window:
+        """The other way: these rows of the other, counted as it is."""
+        return Window(self.axis, outer.start + self.start, outer.start + self.stop)
+
     def carried(self, array: np.ndarray, other: Window, extra: int = 0) -> np.ndarray:
         """An array over these rows as one over another window's, with 0 in those that it lacks."""
         shared, place = other.within(self).cut(array, extra), self.within(other)

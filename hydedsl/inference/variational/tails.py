@@ -1,0 +1,106 @@
+"""Draws of the last steps alone. A forecast needs no more, however long the series before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from hydedsl.evaluate.cells import compact
+from hydedsl.evaluate.choosers import AtRandom
+from hydedsl.evaluate.forward import sites_in, values_at
+from hydedsl.evaluate.order import components, in_order
+from hydedsl.evaluate.pieces import Piece
+from hydedsl.inference.temporal.cloud import Cloud, CloudEvaluator
+from hydedsl.inference.temporal.steps import time_axis
+from hydedsl.inference.variational.beliefs import Belief
+from hydedsl.inference.variational.windows import Window
+from hydedsl.network.laws import Draw
+from hydedsl.plan import Plan
+from hydedsl.plan.needs import Needs
+from hydedsl.results.convergence import warn_of_lost_draws
+
+type Masks = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """Its `pieces` follow from the `beliefs`, and read nothing that varies before the step at which it starts."""
+
+    plan: Plan
+    start: int
+    beliefs: Mapping[str, Belief]
+    pieces: list[Piece]
+
+    @classmethod
+    def of(cls, plan: Plan, beliefs: Mapping[str, Belief], wanted: Masks) -> Tail | None:
+        """None unless these cells read only the later half, and the beliefs about that can be drawn by themselves."""
+        if not (time := plan.network.time):
+            return None
+        half = len(plan.frame.labels[time.name]) / 2
+        if _first_step(plan, wanted) < half or (start := _first_step(plan, read := _read_for(plan, wanted))) < half:
+            return None
+        parts = {}
+        for name in (name for name in beliefs if name in read):
+            belief, axis = beliefs[name], time_axis(plan.network, plan.network.nodes[name])
+            whole = belief.unknown.whole
+            if axis is not None and not (belief.unknown.is_cut and whole.axis + belief.unknown.given.ndim == axis):
+                return None
+            parts[name] = belief if axis is None else belief.part(whole._replace(start=start))
+        others = (piece for piece in _unbelieved(plan) if piece.node.name in read)
+        return cls(plan, start, parts, [part for piece in others if (part := piece.within(read[piece.node.name]))])
+
+    @property
+    def cells(self) -> int:
+        return sum(prod(shape) for shape in self._shapes.values())
+
+    @property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        names = (*self.beliefs, *(piece.node.name for piece in self.pieces))
+        return {name: self.cut(name, self.plan.known.values[name]).shape for name in names}
+
+    def cut(self, name: str, array: np.ndarray) -> np.ndarray:
+        """One of a node's shape."""
+        axis = time_axis(self.plan.network, self.plan.network.nodes[name])
+        return array if axis is None else Window(axis - array.ndim, self.start, array.shape[axis]).cut(array)
+
+    def draws(self, total: int, size: int, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
+        """So many at a time. Known cells are NaN in them."""
+        plan, blocks = self.plan, in_order(self.pieces, self.plan.known)
+        choose = AtRandom(plan.frame, rng, plan.lacks_inputs)
+        for count in (min(size, total - done) for done in range(0, total, size)):
+            values = {name: np.full((count, *shape), np.nan) for name, shape in self._shapes.items()}
+            for name, belief in self.beliefs.items():
+                latent = belief.unknown.layout.latent
+                np.copyto(values[name], belief.draws(count, rng), where=True if latent is None else latent)
+            evaluator = CloudEvaluator(plan.known, Cloud(1, count, values, -self.start))
+            for site in (site for block in blocks for site in sites_in(evaluator, block, count)):
+                evaluator.write(site, values_at(evaluator, site, choose))
+            yield values
+        warn_of_lost_draws(choose.lost)
+
+
+def _unbelieved(plan: Plan) -> list[Piece]:
+    return [*(piece for piece in plan.needed if not piece.is_random), *plan.afterwards]
+
+
+def _read_for(plan: Plan, wanted: Masks) -> Masks:
+    """These cells, and all that they read, as far back as the latent ones."""
+    ends = [replace(piece, law=Draw("Flat", (), span=piece.law.span)) for piece in plan.latent]
+    groups = [names for names, _ in components(plan.network.graph)]
+    reached = Needs(plan.known, plan.observations, groups, ends + _unbelieved(plan)).sources(wanted)
+    unknown = {name: mask & np.isnan(plan.known.values[name]) for name, mask in reached.items()}
+    return {name: mask for name, mask in unknown.items() if mask.any()}
+
+
+def _first_step(plan: Plan, masks: Masks) -> int:
+    """The last but one at the latest, since a single row would pass for a level array."""
+    assert plan.network.time
+    first = len(plan.frame.labels[plan.network.time.name]) - 2
+    for name, mask in masks.items():
+        if (axis := time_axis(plan.network, node := plan.network.nodes[name])) is not None:
+            whole = compact(np.broadcast_to(mask, plan.frame.shape(node)))
+            first = min(first, int(whole.any(axis=tuple(set(range(whole.ndim)) - {axis})).argmax()))
+    return first
