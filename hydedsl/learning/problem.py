@@ -100,7 +100,7 @@ def pose(program: language.Program, network: Network, data: Data, pseudocount: A
     plan = make_plan(*before_decisions(_with_stand_ins(network, lessons), observations, learned))
     _require_evidence(plan, lessons)
     known = plan.known.given({})
-    fill(known, in_order([piece for piece in plan.needed if not piece.is_random], known))
+    fill(known, in_order(plan.computed, known))
 
     def learner(lesson: Lesson) -> Learner:
         if not lesson.family:

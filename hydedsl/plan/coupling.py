@@ -47,7 +47,7 @@ class Coupling:
         self._links = {name: _picking(ids.ravel(), self.count) for name, ids in self.ids.items()}
         self._sources = {name: frozenset([name]) for name in masks}
         self.computed: list[Piece] = []
-        for block in in_order([piece for piece in plan.needed if not piece.is_random], plan.known):
+        for block in in_order(plan.computed, plan.known):
             self._follow(block)
 
     @property

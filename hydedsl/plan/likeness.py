@@ -23,7 +23,7 @@ class Likeness:
     def __init__(self, plan: Plan, interchangeable: Collection[str] = ()) -> None:
         self._plan, self._known, self._interchangeable = plan, plan.known, interchangeable
         self._cells: dict[str, np.ndarray] = {}
-        for number, block in enumerate(in_order([piece for piece in plan.needed if not piece.is_random], plan.known)):
+        for number, block in enumerate(in_order(plan.computed, plan.known)):
             if not block.recursive:
                 [piece] = block.pieces
                 self._of_node(piece.node.name)[piece.cells.key] = fingerprint(-1 - number, self.of_law(piece.site()))

@@ -32,7 +32,7 @@ class Part:
 
 def plain_lines(plan: Plan) -> dict[Expr, Expr]:
     """A node with one plain line can be replaced by that, where it is read in its own cell."""
-    blocks = in_order([piece for piece in plan.needed if not piece.is_random], plan.known)
+    blocks = in_order(plan.computed, plan.known)
     return {
         Ref(piece.node.name, tuple(map(Position, piece.node.axes))): piece.law.value
         for block in blocks

@@ -73,7 +73,7 @@ def markov_chains(plan: Plan) -> list[MarkovChain]:
 
 def _coupled(plan: Plan) -> Iterator[list[str]]:
     """The groups of discrete latent nodes that meet in some piece, and lie on a cycle."""
-    certain, graph = [piece for piece in plan.needed if not piece.is_random], nx.Graph()
+    certain, graph = plan.computed, nx.Graph()
     parts = nx.strongly_connected_components(plan.network.graph)
     cyclic = {name for part in parts for name in part if len(part) > 1 or plan.network.graph.has_edge(name, name)}
     if not cyclic:
@@ -88,7 +88,7 @@ def _coupled(plan: Plan) -> Iterator[list[str]]:
 
 
 def _chain(plan: Plan, names: Collection[str]) -> MarkovChain | None:
-    certain = [piece for piece in plan.needed if not piece.is_random]
+    certain = plan.computed
     links = Links(plan.known, names, [*plan.latent, *plan.observed], certain)
     computed = tuple(piece for pieces in links.computed.values() for piece in pieces)
     pieces = [piece for piece in links.members if piece not in computed]

@@ -58,6 +58,11 @@ class Plan:
         return [piece for piece in self.needed if piece.is_random]
 
     @cached_property
+    def computed(self) -> list[Piece]:
+        """The other needed pieces."""
+        return [piece for piece in self.needed if not piece.is_random]
+
+    @cached_property
     def discrete(self) -> list[str]:
         """The nodes with latent cells that have no gradient."""
         return list(dict.fromkeys(piece.node.name for piece in self.latent if is_discrete(piece)))
@@ -67,7 +72,7 @@ class Plan:
 
     def computed_from(self, names: Collection[str]) -> set[str]:
         """These nodes, and those with needed deterministic cells that read them, however indirectly."""
-        return carriers(names, (piece for piece in self.needed if not piece.is_random))
+        return carriers(names, self.computed)
 
     @cached_property
     def unsettled(self) -> list[str]:

@@ -18,7 +18,7 @@ from hydedsl.plan.planner import Plan
 def with_zeros(plan: Plan, hidden: Collection[str]) -> Evaluator:
     """It knows the entries of computed nodes that no latent one changes, except those computed from the `hidden`."""
     known, behind = replace(plan.known.given({}), zero_absorbs=True), plan.computed_from(hidden)
-    certain = [piece for piece in plan.needed if not piece.is_random and piece.node.name not in behind]
+    certain = [piece for piece in plan.computed if piece.node.name not in behind]
     with np.errstate(all="ignore"):
         fill(known, [block for block in in_order(certain, known) if not block.recursive])
     return known

@@ -7,9 +7,11 @@ from variational.test_cutting import in_small_parts
 from variational.test_fits import fit
 
 from hydedsl.inference.mcmc.outputs import Outputs
+from hydedsl.inference.variational.tails import Tail
 
 STEPS, AHEAD = 20, 3
 Y = np.append(np.random.default_rng(0).normal(1, 1, STEPS), [np.nan] * AHEAD)
+WALK = "time t\ns[first] ~ Normal(0, 1)\ns[t] ~ Normal(0.5 * s[t - 1], 1)\ny[t] ~ Normal(s[t], 1)\n"
 
 
 @pytest.fixture
@@ -62,7 +64,23 @@ def test_steps_that_read_nothing_earlier():
 
 def test_a_forecast_that_reads_the_first_step_draws_them_all(monkeypatch):
     in_small_parts(monkeypatch)
-    source = """time t\ns[first] ~ Normal(0, 1)\ns[t] ~ Normal(0.5 * s[t - 1], 1)\ny[t] ~ Normal(s[t], 1)
-    rise = s[last] - s[first]"""
-    means = fit(source, {"y": Y})["mean"]
+    means = fit(f"{WALK}rise = s[last] - s[first]", {"y": Y})["mean"]
     assert means["rise"].item() == pytest.approx(means["s"].values[-1] - means["s"].values[0], abs=0.08)
+
+
+@pytest.mark.parametrize("line", ["total = sum(y)", "total = sum(t * s[last]^2 for t)", "total[:t] = cumsum(y)"])
+def test_a_sum_over_all_the_steps_is_drawn_a_few_at_a_time(line, monkeypatch):
+    y, sizes, draws = np.append(np.ones(12_000), [np.nan] * AHEAD), [], Tail.draws
+    monkeypatch.setattr(Tail, "draws", lambda tail, total, size, rng: sizes.append(size) or draws(tail, 2, size, rng))
+    fit(WALK + line, {"y": y})
+    assert max(sizes) * len(y) <= 2**21
+
+
+def test_a_node_that_needs_all_the_steps_leaves_the_forecast_its_tail(monkeypatch):
+    in_small_parts(monkeypatch)
+    asked, parts = [], Outputs.parts
+    monkeypatch.setattr(Outputs, "parts", lambda outputs, *rest: asked.extend(outputs.kept) or parts(outputs, *rest))
+    tree = fit(f"{WALK}rate[t] = exp(s[t] / 4)", {"y": Y})
+    assert asked == ["rate"]
+    expected = np.exp(tree["mean"]["s"] / 4 + tree["sd"]["s"] ** 2 / 32)
+    assert tree["mean"]["rate"].values == pytest.approx(expected.values, rel=0.03)

@@ -36,7 +36,7 @@ class Closed(NamedTuple):
 class Approximation:
     """`drawer` gives draws of some of the plan's needed nodes, and `moments` those that have a closed form.
 
-    `tail` may give a cheaper way to draw some masked cells.
+    `tail` may give a cheaper way to draw the masked cells of some nodes.
     """
 
     plan: Plan

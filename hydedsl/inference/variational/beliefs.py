@@ -45,7 +45,10 @@ class Unknown:
 
     @property
     def is_cut_in_time(self) -> bool:
-        return self.is_cut and self.layout.time == self.whole.axis + len(self.layout.shape)
+        return self.is_cut_along(self.layout.time)
+
+    def is_cut_along(self, axis: int | None) -> bool:
+        return self.is_cut and axis == self.whole.axis + len(self.layout.shape)
 
     @property
     def steps_on_trust(self) -> bool:

@@ -20,7 +20,7 @@ from hydedsl.plan import Plan
 def closed_moments(plan: Plan, cutter: Cutter, beliefs: Beliefs) -> Iterator[tuple[str, Closed]]:
     for each in beliefs.values():
         each.forget()
-    others = by_node([*(piece for piece in plan.needed if not piece.is_random), *plan.afterwards])
+    others = by_node([*plan.computed, *plan.afterwards])
     derived, nodes = Derived(plan, cutter, beliefs), plan.network.nodes
     # Labels come last, and latent ones the very last, since their beliefs then make room.
     for name in sorted(plan.unsettled, key=lambda name: nodes[name].labels is not None and 1 + (name in beliefs)):

@@ -64,11 +64,10 @@ def describe(structure: Structure) -> str:
 
 
 def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
-    computed = [piece for piece in plan.needed if not piece.is_random]
     arcs = plan.network.graph.reverse(copy=True)
-    arcs.remove_edges_from([arc for arc in arcs.edges if arc[0] not in by_node(computed)])
+    arcs.remove_edges_from([arc for arc in arcs.edges if arc[0] not in by_node(plan.computed)])
     read = reachable(arcs, names)
-    blocks = in_order([piece for piece in computed if piece.node.name in read], plan.known)
+    blocks = in_order([piece for piece in plan.computed if piece.node.name in read], plan.known)
 
     def draws(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         values = {name: belief.draws(count, rng) for name, belief in beliefs.items() if name in read}

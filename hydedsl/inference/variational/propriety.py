@@ -33,7 +33,7 @@ def require_proper(bound: Bound, beliefs: Beliefs, rng: np.random.Generator) -> 
 
 
 def _require_scales(bound: Bound, beliefs: Beliefs, flat: Collection[str]) -> None:
-    """One side of a product grows as the other shrinks. A prior that is far from 0 may still make a peak."""
+    """One side of a product grows as the other shrinks. A prior that is not about 0 may still make a peak."""
 
     def scaled(name: str, times: float) -> Belief:
         belief = beliefs[name]
@@ -49,16 +49,18 @@ def _require_scales(bound: Bound, beliefs: Beliefs, flat: Collection[str]) -> No
 def _can_vanish_beside(bound: Bound, name: str) -> list[str]:
     """The nodes that multiply it wherever it is read, and have no more cells. There is then no end to the volume."""
 
-    def cells(node: str) -> float:
-        """NaN if it cannot be scaled."""
-        layout, given = (unknown := bound.unknowns[node]).layout, unknown.given
-        can_scale = unknown.family is Gaussian and not (abs(compact(given)) > 0).any()
-        return layout.total(layout.vectors) * layout.width if can_scale else np.nan
+    def can_scale(node: str) -> bool:
+        unknown = bound.unknowns[node]
+        return unknown.family is Gaussian and not (abs(compact(unknown.given)) > 0).any()
+
+    def cells(node: str) -> int:
+        layout = bound.unknowns[node].layout
+        return round(layout.total(layout.vectors) * layout.width)
 
     terms = (term for factor in bound.around[name] for term in factor.density.terms if name in nodes_in([term]))
     plain = [{atom.node for atom in term.atoms if atom.stat == VALUE} for term in terms]
-    always = set.intersection(*plain) if plain else set()
-    return [other for other in sorted(always - {name}) if name in always and round(cells(other) - cells(name), 1) <= 0]
+    always = set(filter(can_scale, set.intersection(*plain) if plain else ()))
+    return [other for other in sorted(always - {name}) if name in always and cells(other) <= cells(name)]
 
 
 def _require_sums(bound: Bound, beliefs: Beliefs, flat: set[str], rng: np.random.Generator) -> None:

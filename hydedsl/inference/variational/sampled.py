@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from hydedsl.evaluate.cells import compact
 from hydedsl.inference.mcmc.outputs import Outputs
 from hydedsl.inference.variational.approximation import Approximation, Closed, Moments
-from hydedsl.inference.variational.tails import Masks
 from hydedsl.plan import Plan
 
 _ENOUGH_DRAWS, _FEWEST_DRAWS, _NUMBERS_FOR_MOMENTS, _NUMBERS_AT_ONCE = 1000, 100, 2e8, 2**21
@@ -22,34 +21,36 @@ def completed(
     plan, found = fit.plan, {name: own.moments for name, own in closed.items()}
     lacking = {name: closed[name].lacking if name in closed else np.array(True) for name in plan.unsettled}
     masks = {name: np.broadcast_to(own, plan.known.values[name].shape) for name, own in lacking.items() if own.any()}
+    keys = {name: () if compact(mask).all() else np.nonzero(mask) for name, mask in masks.items()}
     enough = [name for name in masks if name in stored and np.prod(stored[name].shape[:2]) >= _ENOUGH_DRAWS]
-    sums = {name: _Sums(plan, name, _key(masks[name])).add(stored[name]) for name in enough}
-    if rest := {name: mask for name, mask in masks.items() if name not in enough}:
-        sums |= _of_fresh_draws(fit, rest, rng)
+    sums = {name: _Sums(plan, name, keys[name]).add(stored[name]) for name in enough}
+    if tail := fit.tail({name: mask for name, mask in masks.items() if name not in sums}):
+        # A whole node keeps its shape, but cells that fill the tail are still a list.
+        own_keys = {name: keys[name] and np.nonzero(tail.cut(name, mask)) for name, mask in tail.wanted.items()}
+        sums |= _summed(plan, own_keys, tail.draws(*_total_and_size(tail.numbers), rng))
+    if rest := {name: key for name, key in keys.items() if name not in sums}:
+        total, size = _total_and_size(sum((outputs := Outputs(plan, list(rest), None)).cells.values()))
+        sums |= _summed(plan, rest, outputs.parts(fit, np.empty((total, 0)), rng, size))
     for name, own in sums.items():
         if name in closed:
-            found[name].mean[_key(masks[name])], found[name].sd[_key(masks[name])] = own.moments()
+            found[name].mean[keys[name]], found[name].sd[keys[name]] = own.moments()
         else:
             found[name] = own.moments()
     return found
 
 
-def _of_fresh_draws(fit: Approximation, masks: Masks, rng: np.random.Generator) -> dict[str, _Sums]:
-    tail, outputs = fit.tail(masks), Outputs(fit.plan, list(masks), None)
-    cells = tail.cells if tail else sum(outputs.cells.values())
-    count = int(np.clip(_NUMBERS_FOR_MOMENTS // cells, _FEWEST_DRAWS, 4 * _ENOUGH_DRAWS))
-    size = max(1, _NUMBERS_AT_ONCE // cells)
-    keys = {name: _key(own) and np.nonzero(tail.cut(name, own) if tail else own) for name, own in masks.items()}
-    sums = {name: _Sums(fit.plan, name, key) for name, key in keys.items()}
-    for part in tail.draws(count, size, rng) if tail else outputs.parts(fit, np.empty((count, 0)), rng, size):
+def _total_and_size(numbers: int) -> tuple[int, int]:
+    """How many draws of so many numbers are made, and how many at a time."""
+    total = int(np.clip(_NUMBERS_FOR_MOMENTS // numbers, _FEWEST_DRAWS, 4 * _ENOUGH_DRAWS))
+    return total, max(1, _NUMBERS_AT_ONCE // numbers)
+
+
+def _summed(plan: Plan, keys: Mapping[str, tuple], parts: Iterable[Mapping[str, np.ndarray]]) -> dict[str, _Sums]:
+    sums = {name: _Sums(plan, name, key) for name, key in keys.items()}
+    for part in parts:
         for name, own in sums.items():
             own.add(part[name][None])
     return sums
-
-
-def _key(mask: np.ndarray) -> tuple:
-    """Empty for a whole node, which then keeps its shape."""
-    return () if compact(mask).all() else np.nonzero(mask)
 
 
 class _Sums:

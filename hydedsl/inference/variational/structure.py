@@ -71,7 +71,7 @@ def structure_of(plan: Plan) -> Structure:
     """Raises `NotBlocks`."""
     for piece in (*plan.latent, *plan.observed, *plan.afterwards):
         piece.forget_cells()
-    expander = Expander(plan, [piece for piece in plan.needed if not piece.is_random])
+    expander = Expander(plan, plan.computed)
     varying, constants = {piece.node.name for piece in plan.needed}, defaultdict[str, float](float)
     lines: dict[tuple[str, int], list[Piece]] = {}
     for piece in (*plan.latent, *plan.observed):
@@ -104,8 +104,7 @@ def _require_valid(plan: Plan) -> None:
         for name, own in by_node(plan.latent).items()
         if name not in plan.discrete
     }
-    computed = [piece for piece in plan.needed if not piece.is_random]
-    fill(evaluator := plan.known.given(values), in_order(computed, plan.known))
+    fill(evaluator := plan.known.given(values), in_order(plan.computed, plan.known))
     for piece in (*plan.latent, *plan.observed):
         for branch in resolve(evaluator, site := piece.site()):
             if not isinstance(law := branch.outcome, Distribution) or law.family.name == "Categorical":

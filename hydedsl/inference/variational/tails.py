@@ -8,11 +8,12 @@ from math import prod
 
 import numpy as np
 
-from hydedsl.evaluate.cells import compact
+from hydedsl.evaluate.cells import compact, pad
 from hydedsl.evaluate.choosers import AtRandom
 from hydedsl.evaluate.forward import sites_in, values_at
 from hydedsl.evaluate.order import components, in_order
 from hydedsl.evaluate.pieces import Piece
+from hydedsl.evaluate.reads import Read, reads
 from hydedsl.inference.temporal.cloud import Cloud, CloudEvaluator
 from hydedsl.inference.temporal.steps import time_axis
 from hydedsl.inference.variational.beliefs import Belief
@@ -27,34 +28,43 @@ type Masks = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Tail:
-    """Its `pieces` follow from the `beliefs`, and read nothing that varies before the step at which it starts."""
+    """For the `wanted` cells. Its `pieces` follow from the `beliefs`, and read nothing unknown before its start."""
 
     plan: Plan
+    wanted: Masks
     start: int
     beliefs: Mapping[str, Belief]
     pieces: list[Piece]
 
     @classmethod
-    def of(cls, plan: Plan, beliefs: Mapping[str, Belief], wanted: Masks) -> Tail | None:
-        """None unless these cells read only the later half, and the beliefs about that can be drawn by themselves."""
+    def of(cls, plan: Plan, beliefs: Mapping[str, Belief], cells: Masks) -> Tail | None:
+        """For the nodes whose masks lie in the later half, if what they read does too and can be drawn by itself."""
         if not (time := plan.network.time):
             return None
         half = len(plan.frame.labels[time.name]) / 2
-        if _first_step(plan, wanted) < half or (start := _first_step(plan, read := _read_for(plan, wanted))) < half:
+        wanted = {name: mask for name, mask in cells.items() if _start_of(plan, {name: mask}) >= half}
+        if not wanted or (start := _start_of(plan, read := _read_for(plan, wanted))) < half:
             return None
         parts = {}
         for name in (name for name in beliefs if name in read):
             belief, axis = beliefs[name], time_axis(plan.network, plan.network.nodes[name])
-            whole = belief.unknown.whole
-            if axis is not None and not (belief.unknown.is_cut and whole.axis + belief.unknown.given.ndim == axis):
+            if axis is not None and not belief.unknown.is_cut_along(axis):
                 return None
-            parts[name] = belief if axis is None else belief.part(whole._replace(start=start))
-        others = (piece for piece in _unbelieved(plan) if piece.node.name in read)
-        return cls(plan, start, parts, [part for piece in others if (part := piece.within(read[piece.node.name]))])
+            parts[name] = belief if axis is None else belief.part(belief.unknown.whole._replace(start=start))
+        others = (piece for piece in (*plan.computed, *plan.afterwards) if piece.node.name in read)
+        pieces = [part for piece in others if (part := piece.within(read[piece.node.name]))]
+        return cls(plan, wanted, start, parts, pieces)
 
     @property
-    def cells(self) -> int:
-        return sum(prod(shape) for shape in self._shapes.values())
+    def numbers(self) -> int:
+        """That one draw takes: its cells, and the most that one line reads. A sum may run over all the steps."""
+        known = self.plan.known
+        spans = (
+            np.broadcast_shapes(*map(np.shape, (*read.codes(known)[0], *_padded_positions(read))))
+            for piece in self.pieces
+            for read in reads(known, piece.law, piece.site().scope)
+        )
+        return sum(map(prod, self._shapes.values())) + max(map(prod, spans), default=0)
 
     @property
     def _shapes(self) -> dict[str, tuple[int, ...]]:
@@ -82,21 +92,22 @@ class Tail:
         warn_of_lost_draws(choose.lost)
 
 
-def _unbelieved(plan: Plan) -> list[Piece]:
-    return [*(piece for piece in plan.needed if not piece.is_random), *plan.afterwards]
+def _padded_positions(read: Read) -> list[np.ndarray]:
+    return [pad(codes, read.scope.ndim + read.ref.indices.count(None)) for codes in read.scope.positions.values()]
 
 
 def _read_for(plan: Plan, wanted: Masks) -> Masks:
     """These cells, and all that they read, as far back as the latent ones."""
+    # With a law that reads nothing, a latent cell ends the search.
     ends = [replace(piece, law=Draw("Flat", (), span=piece.law.span)) for piece in plan.latent]
     groups = [names for names, _ in components(plan.network.graph)]
-    reached = Needs(plan.known, plan.observations, groups, ends + _unbelieved(plan)).sources(wanted)
+    reached = Needs(plan.known, plan.observations, groups, [*ends, *plan.computed, *plan.afterwards]).sources(wanted)
     unknown = {name: mask & np.isnan(plan.known.values[name]) for name, mask in reached.items()}
     return {name: mask for name, mask in unknown.items() if mask.any()}
 
 
-def _first_step(plan: Plan, masks: Masks) -> int:
-    """The last but one at the latest, since a single row would pass for a level array."""
+def _start_of(plan: Plan, masks: Masks) -> int:
+    """The first step with a masked cell; or the last but one, since a single row would pass for a level array."""
     assert plan.network.time
     first = len(plan.frame.labels[plan.network.time.name]) - 2
     for name, mask in masks.items():
