@@ -69,8 +69,15 @@ ONE_FORM = {call.partition("(")[0]: call for call in CASES}
 BOUNDABLE = [call for family, call in ONE_FORM.items() if FAMILIES[family].has_cdf and family != "Bernoulli"]
 # PyMC's slopes of these distribution functions are long series, which the reference sums in Python.
 SERIES = ("StudentT", "NegativeBinomial", "Binomial", "InverseGamma", "ChiSquared")
-WITH_SLOPES = [pytest.param(call, marks=[pytest.mark.thorough] * call.startswith(SERIES)) for call in BOUNDABLE]
 SHARES = np.linspace(0.04, 0.96, 11)
+
+
+def with_slopes(half):
+    """Truncating and censoring read the same distribution function, so each is quick for half of the families."""
+    return [
+        pytest.param(call, marks=[pytest.mark.thorough] * (call.startswith(SERIES) or place % 2 != half))
+        for place, call in enumerate(BOUNDABLE)
+    ]
 
 
 def is_discrete(call):
@@ -147,7 +154,7 @@ def test_draws(call):
     assert_follows(simulated(f"y ~ {call}"), CASES[call].cdf)
 
 
-@pytest.mark.parametrize("call", WITH_SLOPES)
+@pytest.mark.parametrize("call", with_slopes(0))
 def test_truncated_density(call):
     law = CASES[call]
     lower, upper = law.ppf([0.2, 0.85])
@@ -169,7 +176,7 @@ def test_truncated_draws_far_in_the_tail():
     assert_follows(simulated("y ~ Truncated(Normal(0, 1), lower=30)"), stats.truncnorm(30, np.inf).cdf)
 
 
-@pytest.mark.parametrize("call", WITH_SLOPES)
+@pytest.mark.parametrize("call", with_slopes(1))
 def test_censored_density(call):
     law, cut = CASES[call], np.arange(len(SHARES)) % 2
     y = law.ppf(SHARES)
