@@ -129,5 +129,5 @@ def is_a_slice(codes: Tensor) -> bool:
 
 
 def is_sorted(codes: Tensor) -> bool:
-    """Along each of their axes."""
-    return is_counted(codes.array) or all(np.diff(codes.array, axis=at).min() >= 0 for at in range(len(codes.axes)))
+    """Of codes along one axis."""
+    return is_counted(codes.array) or bool(np.diff(codes.array).min() >= 0)

@@ -64,8 +64,8 @@ def describe(structure: Structure) -> str:
 
 
 def _drawer(plan: Plan, beliefs: Beliefs, names: Sequence[str]) -> Draws:
-    arcs = plan.network.graph.reverse(copy=True)
-    arcs.remove_edges_from([arc for arc in arcs.edges if arc[0] not in by_node(plan.computed)])
+    arcs, computed = plan.network.graph.reverse(copy=True), by_node(plan.computed)
+    arcs.remove_edges_from([arc for arc in arcs.edges if arc[0] not in computed])
     read = reachable(arcs, names)
     blocks = in_order([piece for piece in plan.computed if piece.node.name in read], plan.known)
 

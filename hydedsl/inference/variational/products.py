@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -21,9 +22,6 @@ class Atom:
     stat: Stat
     codes: tuple[Tensor, ...]
     states: tuple[Axis, ...] = ()
-
-    def renamed(self, names: Mapping[Axis, Axis]) -> Atom:
-        return replace(self, codes=tuple(code.renamed(names) for code in self.codes))
 
     def has_cells_of(self, other: Atom) -> bool:
         return self.node == other.node and all(map(Tensor.equals, self.codes, other.codes))
@@ -58,8 +56,8 @@ class Product:
     def renamed(self, names: Mapping[Axis, Axis], merging: bool = False) -> Product:
         """When `merging`, the new names are those of other axes, so the old ones are no longer summed over."""
         own = (axis for axis in self.own if axis not in names) if merging else (names.get(a, a) for a in self.own)
-        data, atoms = (tuple(each.renamed(names) for each in part) for part in (self.data, self.atoms))
-        return Product(self.scale, data, atoms, tuple(own))  # type: ignore[arg-type]
+        rename = partial(Tensor.renamed, names=names)
+        return replace(self.changed(rename, rename), own=tuple(own))
 
 
 type Sum = list[Product]

@@ -15,9 +15,8 @@ from hydedsl.evaluate.order import components, in_order
 from hydedsl.evaluate.pieces import Piece
 from hydedsl.evaluate.reads import Read, reads
 from hydedsl.inference.temporal.cloud import Cloud, CloudEvaluator
-from hydedsl.inference.temporal.steps import time_axis
+from hydedsl.inference.temporal.steps import at_step, time_axis
 from hydedsl.inference.variational.beliefs import Belief
-from hydedsl.inference.variational.windows import Window
 from hydedsl.network.laws import Draw
 from hydedsl.plan import Plan
 from hydedsl.plan.needs import Needs
@@ -73,8 +72,7 @@ class Tail:
 
     def cut(self, name: str, array: np.ndarray) -> np.ndarray:
         """One of a node's shape."""
-        axis = time_axis(self.plan.network, self.plan.network.nodes[name])
-        return array if axis is None else Window(axis - array.ndim, self.start, array.shape[axis]).cut(array)
+        return array[at_step(time_axis(self.plan.network, self.plan.network.nodes[name]), slice(self.start, None))]
 
     def draws(self, total: int, size: int, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         """So many at a time. Known cells are NaN in them."""
